@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test lint format protos constraints test-install test-real-model
+
+demo: $(INSTALLED)  ## Start the stack and show a turn that survives its worker's death.
+	@$(BIN)/python scripts/demo.py
+
+test: $(INSTALLED)  ## Run the tests against real PostgreSQL, Temporal and S3.
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: $(INSTALLED)  ## Check style, types, imports and protos.
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python scripts/protos.py --check
+
+format: $(INSTALLED)
+	$(BIN)/ruff check --fix-only --quiet
+	$(BIN)/ruff format --quiet
+
+protos: $(INSTALLED)  ## Format the protos and rewrite the generated stubs.
+	$(BIN)/python scripts/protos.py
+
+constraints: $(INSTALLED)  ## Pin what pyproject.toml asks for, keeping existing pins.
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras \
+		--no-header --no-annotate pyproject.toml -o constraints.txt
+
+test-install: $(INSTALLED)  ## Install from a wheel and from a git URL, and run a turn with each.
+	$(BIN)/pytest -q -m packaging
+
+test-real-model: $(INSTALLED)  ## Talk to llama-server in both dialects: make test-real-model GGUF=model.gguf
+	TEST_GGUF="$(GGUF)" $(BIN)/pytest -q -m real_model
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Retinue needs Python 3.11 or newer: make PYTHON=python3.11")'
+	@echo "Installing Retinue into .venv"
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --constraint constraints.txt uv
+	@$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable '.[dev]'
+	@touch $@

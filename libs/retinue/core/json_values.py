@@ -1,0 +1,43 @@
+"""Reading JSON strictly, and writing it so that equal values are equal bytes."""
+
+import json
+import math
+from typing import Any
+
+import rfc8785
+
+from retinue.core.errors import InvalidArgument
+from retinue.core.text import well_formed
+
+MAX_DEPTH = 64
+
+
+def parse(text: str, what: str) -> Any:
+    """Parse `text`, naming `what` if it is not JSON. Strings in the result are well formed."""
+    try:
+        return _checked(json.loads(text.removeprefix("\ufeff")), MAX_DEPTH)
+    except RecursionError:
+        raise InvalidArgument(f"{what} is nested more than {MAX_DEPTH} deep", "JSON_TOO_DEEP") from None
+    except ValueError as error:
+        raise InvalidArgument(f"{what} is not valid JSON: {error}", "INVALID_JSON") from None
+
+
+def canonical(value: Any, what: str) -> bytes:
+    """The RFC 8785 form of `value`."""
+    try:
+        return rfc8785.dumps(value)
+    except rfc8785.CanonicalizationError as error:
+        message = f"{what} has no canonical JSON form: {error}; write such a number as a string"
+        raise InvalidArgument(message, "INVALID_JSON") from None
+
+
+def _checked(value: Any, depth: int) -> Any:
+    if isinstance(value, dict | list) and depth == 0:
+        raise RecursionError
+    if isinstance(value, dict):
+        return {well_formed(key): _checked(item, depth - 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_checked(item, depth - 1) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{value} is not a JSON number")
+    return well_formed(value) if isinstance(value, str) else value

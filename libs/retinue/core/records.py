@@ -1,0 +1,40 @@
+"""Looking inside journal records and the parts of messages."""
+
+from collections.abc import Iterable, Iterator
+
+from google.protobuf.message import Message
+
+from retinue.api.common.v1.parts_pb2 import Blob, Part, Text, ToolCall, Usage
+from retinue.api.sessions.v1.journal_pb2 import Record
+
+
+def kind_of(record: Record) -> str:
+    return record.WhichOneof("kind") or ""
+
+
+def text_part(text: str) -> Part:
+    return Part(text=Text(value=text))
+
+
+def text_of(parts: Iterable[Part]) -> str:
+    return "".join(part.text.value for part in parts if part.HasField("text"))
+
+
+def calls_of(parts: Iterable[Part]) -> list[ToolCall]:
+    return [part.tool_call for part in parts if part.HasField("tool_call")]
+
+
+def payloads(message: Message) -> Iterator[Text | Blob]:
+    """Every value in `message` that may live in the content store instead of inline."""
+    if isinstance(message, Text | Blob):
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type is not None and not field.message_type.GetOptions().map_entry:
+            for child in [value] if isinstance(value, Message) else value:
+                yield from payloads(child)
+
+
+def add_usage(total: Usage, more: Usage) -> None:
+    for field, count in more.ListFields():
+        setattr(total, field.name, getattr(total, field.name) + count)

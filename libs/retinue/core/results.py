@@ -1,0 +1,26 @@
+"""Tool results, and the reason codes that more than one service gives them."""
+
+from retinue.api.common.v1.parts_pb2 import Text, ToolResult
+from retinue.core.text import well_formed
+
+OUTCOME_UNKNOWN = "outcome_unknown"
+
+
+def success(output: str) -> ToolResult:
+    return ToolResult(output=Text(value=well_formed(output)))
+
+
+def failure(reason: str, output: str) -> ToolResult:
+    return ToolResult(output=Text(value=well_formed(output)), is_error=True, reason=reason)
+
+
+def outcome_unknown(cause: str) -> ToolResult:
+    return failure(
+        OUTCOME_UNKNOWN,
+        f"outcome unknown: {cause}. The call may have taken effect fully, in part or not at all, and it "
+        "was not sent again. Check its effects before you go on; repeating it needs a fresh approval.",
+    )
+
+
+def not_run() -> ToolResult:
+    return failure("not_run", "The turn ended before this call was run.")

@@ -1,0 +1,17 @@
+"""What a token may be allowed to do. Each RPC names its scopes in the protos."""
+
+APPROVALS = "approvals"
+CLIENT = (
+    "sessions.read",
+    "sessions.write",
+    APPROVALS,
+    "agents.write",
+    "content.read",
+    "content.write",
+    "workspaces",
+)
+OPERATOR = "operator"
+# Held by Retinue's own services and by no client.
+INTERNAL = "internal"
+# Followed by a name that a permission rule demands.
+APPROVER_PREFIX = "approve:"

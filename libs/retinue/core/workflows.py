@@ -1,0 +1,38 @@
+"""The names and inputs of workflows that one service starts and the worker runs.
+
+All of it appears in Temporal's histories, so it holds ids and reason codes and never conversation text.
+"""
+
+from dataclasses import dataclass
+
+TURN = "turn"
+FOLLOW_UP = "follow-up"
+PURGE = "purge"
+
+# Signals to a turn. They only wake it: what was decided is in the database.
+CANCEL_SIGNAL = "cancel"
+ANSWERED_SIGNAL = "answered"
+
+TENANT_ATTRIBUTE = "RetinueTenant"
+SESSION_ATTRIBUTE = "RetinueSession"
+AGENT_ATTRIBUTE = "RetinueAgent"
+STATE_ATTRIBUTE = "RetinueState"
+SEARCH_ATTRIBUTES = (TENANT_ATTRIBUTE, SESSION_ATTRIBUTE, AGENT_ATTRIBUTE, STATE_ATTRIBUTE)
+
+
+@dataclass(frozen=True)
+class SessionRef:
+    tenant: str
+    session: str
+
+
+@dataclass(frozen=True)
+class TurnRef:
+    tenant: str
+    session: str
+    turn: int
+
+
+def workflow_id(workflow: str, session: str, turn: int = 0) -> str:
+    """For example `turn/<session>/3`. Temporal refuses a second start under the same id."""
+    return f"{workflow}/{session}/{turn}" if turn else f"{workflow}/{session}"

@@ -1,0 +1,75 @@
+"""The one protocol behind which every provider stands, and the neutral values that cross it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal, Protocol
+
+from retinue.api.common.v1.parts_pb2 import Part, StopReason, Usage
+from retinue.api.common.v1.tools_pb2 import ToolSpec
+
+
+@dataclass(frozen=True, eq=False)
+class Message:
+    """Its parts are whole: nothing in them refers to the content store. Tool results are a user's parts."""
+
+    role: Literal["user", "assistant"]
+    parts: Sequence[Part]
+    model: str = ""
+    """Who wrote an assistant message, as `provider:name`."""
+    encoded: dict[str, Any] = field(default_factory=dict, repr=False)
+    """A dialect's memo of this message's wire form, by model, so that a step encodes only what is new."""
+
+
+@dataclass(frozen=True)
+class Request:
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    temperature: float | None = None
+    max_output_tokens: int | None = None
+    thinking_tokens: int | None = None
+    request_seconds: float = 0
+    """0 means no limit."""
+    silence_seconds: float = 120
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A whole reply. Call ids are as the provider sent them: they may be empty or repeated."""
+
+    parts: list[Part]
+    usage: Usage
+    stop_reason: StopReason.ValueType
+
+
+class FailureKind(StrEnum):
+    OVERFLOW = "overflow"
+    RATE_LIMIT = "rate_limit"
+    TRANSIENT = "transient"
+    FATAL = "fatal"
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A call that gave no whole reply."""
+
+    kind: FailureKind
+    reason: str
+    """A stable code from a closed list; it goes into workflow histories."""
+    message: str
+    """One line for a person: what happened and what to do. It may quote the provider, never a key."""
+    retry_after: float | None = None
+    limit: int | None = None
+    """The context size that an overflow error states."""
+
+
+# Called with each well-formed piece of output, and whether it is thinking.
+OnDelta = Callable[[str, bool], None]
+
+
+class Model(Protocol):
+    name: str
+    """`provider:name`."""
+
+    async def call(self, request: Request, on_delta: OnDelta) -> Reply | Failure: ...

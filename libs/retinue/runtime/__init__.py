@@ -1,0 +1,1 @@
+"""What every server needs: settings, tokens, gRPC, the database and Temporal."""

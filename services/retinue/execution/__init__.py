@@ -1,0 +1,1 @@
+"""The execution service: workspaces, tools and the effect ledger."""

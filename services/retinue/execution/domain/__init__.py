@@ -1,0 +1,1 @@
+"""The execution service's decisions, free of I/O."""

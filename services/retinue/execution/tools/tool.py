@@ -1,0 +1,38 @@
+"""What the ledger needs of a tool, and what it gives a call."""
+
+import asyncio
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from retinue.api.common.v1.parts_pb2 import ToolResult
+from retinue.api.common.v1.tools_pb2 import ToolSpec
+from retinue.execution.domain.readings import Reading
+
+
+class Readings(Protocol):
+    """How much of each file one session has read. Paths are real and relative to the workspace."""
+
+    async def get(self, path: str) -> Reading | None: ...
+
+    async def put(self, path: str, reading: Reading) -> None: ...
+
+
+@dataclass(frozen=True)
+class Call:
+    arguments: dict[str, Any]
+    """Already validated against the tool's schema."""
+    workspace: Path
+    agent: str
+    readings: Readings
+    stop: asyncio.Event
+    """Set when the turn no longer wants the call."""
+    settled: asyncio.Future[ToolResult]
+    """A tool that knows its result before its processes are gone sets it here, so the turn can go on."""
+
+
+class Tool(Protocol):
+    def spec(self, agent: str) -> ToolSpec: ...
+
+    async def run(self, call: Call) -> ToolResult:
+        """Return once nothing of the call is left running. An expected failure is a result."""
