@@ -1,0 +1,114 @@
+"""What a script sees of a request, and the answers that it can give."""
+
+import json
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+PIECE_CHARACTERS = 8
+MAX_PIECES = 32
+
+Event = Mapping[str, Any] | str | bytes
+"""A JSON payload, the text of a `data:` line, or bytes to write untouched."""
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: dict[str, Any] | str
+    """Text is sent as it is. In a request, arguments that are a JSON object arrive parsed."""
+    id: str | None = None
+    """Unset: a fresh one each time the call is sent."""
+
+    def id_to_send(self) -> str:
+        return f"call_{secrets.token_hex(12)}" if self.id is None else self.id
+
+    def arguments_text(self) -> str:
+        return self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
+
+
+@dataclass(frozen=True)
+class SeenMessage:
+    """The same in both dialects: each tool result is a message of its own."""
+
+    role: Literal["user", "assistant", "tool"]
+    text: str
+    """The message's texts, with a blank line between them."""
+    calls: list[Call] = field(default_factory=list)
+    call_id: str = ""
+
+
+@dataclass(frozen=True)
+class Seen:
+    dialect: Literal["openai", "anthropic"]
+    model: str
+    system: str
+    tools: list[str]
+    messages: list[SeenMessage]
+    body: dict[str, Any] = field(repr=False)
+    raw: bytes = field(repr=False)
+    headers: Mapping[str, str] = field(repr=False)
+    """By lower-case name."""
+
+
+@dataclass(frozen=True)
+class Say:
+    """A tidy, streamed reply."""
+
+    text: str = ""
+    calls: Sequence[Call] = ()
+    thinking: str = ""
+    cut_off: bool = False
+    """Whether the token cap ends it."""
+    usage: tuple[int, int] | None = None
+    """Input and output tokens. Unset: a quarter of the request's and of the reply's length."""
+    between: Callable[[int], object] | None = None
+    """Called after each piece of text but the last, with the index of the piece just sent."""
+
+    def tokens(self, seen: Seen) -> tuple[int, int]:
+        written = len(self.text) + len(self.thinking) + sum(len(c.arguments_text()) for c in self.calls)
+        return self.usage or (len(seen.raw) // 4, max(1, written // 4))
+
+    def paced_text(self) -> Iterator[str]:
+        for index, piece in enumerate(pieces(self.text)):
+            if index and self.between:
+                self.between(index - 1)
+            yield piece
+
+
+@dataclass(frozen=True)
+class Refuse:
+    """A whole response that is not a stream. With status 200, it is an error inside a success."""
+
+    status: int
+    body: Mapping[str, Any] | Sequence[Any] | str
+    headers: Mapping[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Raw:
+    """A stream of exactly these events; in the Anthropic dialect a payload's `type` names its event."""
+
+    events: Iterable[Event]
+    """A generator is read as the stream goes out, so it may block."""
+    hang_up: bool = False
+    """Whether to drop the connection afterwards instead of ending the response."""
+
+
+Script = Callable[[Seen], Say | Refuse | Raw]
+
+
+class InvalidRequest(Exception):
+    """A request that a real provider would answer with status 400."""
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise InvalidRequest(problem)
+
+
+def pieces(text: str) -> list[str]:
+    # Even a short text comes in two pieces, so that there is always a moment between them.
+    size = max(1, min(PIECE_CHARACTERS, len(text) // 2), -(-len(text) // MAX_PIECES))
+    return [text[start : start + size] for start in range(0, len(text), size)]

@@ -1,0 +1,176 @@
+"""The HTTP server that checks each request as a provider would and sends the script's answer."""
+
+import json
+import logging
+import socket
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from typing import Any, Protocol, Self
+
+from retinue.models.scripted import as_anthropic, as_openai
+from retinue.models.scripted.conversation import check_conversation
+from retinue.models.scripted.script import Event, InvalidRequest, Raw, Refuse, Say, Script, Seen, require
+
+log = logging.getLogger(__name__)
+
+
+class _Side(Protocol):
+    def read(self, body: dict[str, Any], raw: bytes, headers: Mapping[str, str]) -> Seen: ...
+    def stream(self, seen: Seen, say: Say) -> Iterable[Event]: ...
+    def listing(self, models: Sequence[str]) -> dict[str, Any]: ...
+    def error(self, status: int, message: str) -> Refuse: ...
+
+
+_SIDES: dict[str, _Side] = {"/v1/chat/completions": as_openai, "/v1/messages": as_anthropic}
+
+
+def overflow(seen: Seen, limit: int, used: int) -> Refuse:
+    """The error that the request's dialect gives for `used` tokens in a context of `limit`."""
+    return (as_openai if seen.dialect == "openai" else as_anthropic).overflow(limit, used)
+
+
+class ScriptedServer:
+    """Serves while entered. `script` runs on the request's own thread, and may be replaced at any time."""
+
+    def __init__(
+        self,
+        script: Script,
+        *,
+        api_key: str | None = None,
+        models: Sequence[str] | None = None,
+        port: int = 0,
+    ) -> None:
+        self.script = script
+        self.api_key = api_key
+        self.models = models
+        self._listener = _Listener(self, port)
+        self.url = f"http://127.0.0.1:{self._listener.server_address[1]}"
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._listener.serve_forever, name="scripted-model", daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._listener.stop()
+
+
+class _Listener(ThreadingTCPServer):
+    allow_reuse_address = True
+    daemon_threads = True
+    request_queue_size = 1024
+
+    def __init__(self, scripted: ScriptedServer, port: int) -> None:
+        super().__init__(("127.0.0.1", port), _Handler)
+        self.scripted = scripted
+        self.connections: set[socket.socket] = set()
+
+    def stop(self) -> None:
+        # Where the system allows it, this wakes the accepting thread before its next poll.
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+        self.shutdown()
+        self.server_close()
+        for connection in self.connections.copy():
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: _Listener
+
+    def handle(self) -> None:
+        self.server.connections.add(self.connection)
+        try:
+            with suppress(ConnectionError):
+                super().handle()
+        finally:
+            self.server.connections.discard(self.connection)
+
+    def log_message(self, *_: Any) -> None:
+        """Requests are not logged."""
+
+    def do_GET(self) -> None:
+        side: _Side = as_anthropic if "anthropic-version" in self.headers else as_openai
+        if self.path.partition("?")[0] != "/v1/models":
+            self._send_whole(side.error(404, f"Invalid URL (GET {self.path})"))
+        elif not self._key_fits():
+            self._send_whole(side.error(401, "Incorrect API key provided."))
+        else:
+            models = self.server.scripted.models
+            self._send_whole(Refuse(200, side.listing(["scripted"] if models is None else models)))
+
+    def do_POST(self) -> None:
+        length = int(self.headers.get("Content-Length", 0))
+        raw = self.rfile.read(length)
+        if len(raw) < length:
+            raise ConnectionResetError
+        side = _SIDES.get(self.path.partition("?")[0])
+        answer = self._answer(side, raw) if side else Refuse(404, f"Invalid URL (POST {self.path})")
+        if isinstance(answer, Refuse):
+            self._send_whole(answer)
+        else:
+            self._send_stream(answer, named=side is as_anthropic)
+
+    def _key_fits(self) -> bool:
+        given = self.headers.get("X-Api-Key") or self.headers.get("Authorization", "").removeprefix("Bearer ")
+        return self.server.scripted.api_key in (None, given)
+
+    def _answer(self, side: _Side, raw: bytes) -> Refuse | Raw:
+        scripted = self.server.scripted
+        if not self._key_fits():
+            return side.error(401, "Incorrect API key provided.")
+        try:
+            headers = {name.lower(): value for name, value in self.headers.items()}
+            seen = side.read(json.loads(raw.decode()), raw, headers)
+            require(seen.body.get("stream") is True, "stream: the scripted model only streams")
+            check_conversation(seen)
+        except InvalidRequest as problem:
+            return side.error(400, str(problem))
+        except (ValueError, LookupError, TypeError, AttributeError) as problem:
+            return side.error(400, f"malformed request: {problem!r}")
+        if scripted.models is not None and seen.model not in scripted.models:
+            return side.error(404, f"The model `{seen.model}` does not exist.")
+        try:
+            answer = scripted.script(seen)
+        except Exception as problem:
+            # With a 500, callers would retry a broken script for minutes.
+            log.exception("the model's script failed")
+            return side.error(400, f"the model's script failed: {problem!r}")
+        return Raw(side.stream(seen, answer)) if isinstance(answer, Say) else answer
+
+    def _send_whole(self, answer: Refuse) -> None:
+        body = (answer.body if isinstance(answer.body, str) else json.dumps(answer.body)).encode()
+        kind = "text/plain" if isinstance(answer.body, str) else "application/json"
+        headers = {"Content-Type": kind, "Content-Length": str(len(body)), **(answer.headers or {})}
+        self._begin(answer.status, headers)
+        self.wfile.write(body)
+
+    def _send_stream(self, answer: Raw, named: bool) -> None:
+        self._begin(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
+        for event in answer.events:
+            if frame := _frame(event, named):
+                self.wfile.write(b"%x\r\n%b\r\n" % (len(frame), frame))
+        if answer.hang_up:
+            self.close_connection = True
+        else:
+            self.wfile.write(b"0\r\n\r\n")
+
+    def _begin(self, status: int, headers: Mapping[str, str]) -> None:
+        self.send_response_only(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+
+
+def _frame(event: Event, named: bool) -> bytes:
+    if isinstance(event, bytes):
+        return event
+    if isinstance(event, str):
+        return f"data: {event}\n\n".encode()
+    name = f"event: {event['type']}\n" if named and "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n".encode()
