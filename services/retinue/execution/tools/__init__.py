@@ -1,0 +1,1 @@
+"""The built-in tools, which read and change a workspace."""

@@ -1,0 +1,25 @@
+"""The built-in tools by name."""
+
+from retinue.execution.tools.edit_file import EditFile
+from retinue.execution.tools.file_locks import FileLocks
+from retinue.execution.tools.list_files import ListFiles
+from retinue.execution.tools.read_file import ReadFile
+from retinue.execution.tools.search_files import SearchFiles
+from retinue.execution.tools.shell import Shell
+from retinue.execution.tools.tool import Tool
+from retinue.execution.tools.write_file import WriteFile
+from retinue.runtime.settings import Execution
+
+
+def built_in_tools(settings: Execution) -> dict[str, Tool]:
+    """Build these once for a service: calls on one file exclude each other only within one catalog."""
+    locks = FileLocks()
+    # The order is fixed, because providers cache a prompt by its exact start.
+    return {
+        "read_file": ReadFile(settings, locks),
+        "write_file": WriteFile(locks),
+        "edit_file": EditFile(locks),
+        "list_files": ListFiles(settings),
+        "search_files": SearchFiles(settings),
+        "shell": Shell(settings),
+    }

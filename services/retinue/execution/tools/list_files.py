@@ -1,0 +1,79 @@
+"""The `list_files` tool: the paths under a folder that match a glob."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from retinue.api.common.v1.parts_pb2 import ToolResult
+from retinue.api.common.v1.tools_pb2 import ToolSpec
+from retinue.core.results import failure, success
+from retinue.execution.domain.excerpts import Page
+from retinue.execution.domain.globs import Glob
+from retinue.execution.tools.places import Place, locate
+from retinue.execution.tools.refusals import on_disk, result_of
+from retinue.execution.tools.specs import MAX_PATH_CHARACTERS, MAX_PATTERN_CHARACTERS, arguments_schema
+from retinue.execution.tools.tool import Call
+from retinue.execution.tools.walk import WALK_SECONDS, Walk
+from retinue.runtime.settings import Execution
+
+_ADVICE = "Narrow `path` or `pattern`."
+
+
+@dataclass(frozen=True)
+class ListFiles:
+    settings: Execution
+    seconds: float = WALK_SECONDS
+
+    def spec(self, agent: str) -> ToolSpec:
+        return ToolSpec(
+            name="list_files",
+            description=(
+                "List the files and folders under a folder of the workspace, at any depth, as paths "
+                "relative to the workspace. Folders end in /. Skips .git, node_modules and symbolic links. "
+                "A list that is too long keeps the paths nearest the top, and says that it was cut."
+            ),
+            input_schema=arguments_schema(
+                path={
+                    "type": "string",
+                    "maxLength": MAX_PATH_CHARACTERS,
+                    "description": "The folder, relative to the workspace. Default: the workspace.",
+                },
+                pattern={
+                    "type": "string",
+                    "maxLength": MAX_PATTERN_CHARACTERS,
+                    "description": (
+                        "A glob. Without a slash it matches names at any depth (`*.py`); with one, paths "
+                        "from the folder (`src/**/*.{ts,tsx}`, or `./*` for one level). Default: everything."
+                    ),
+                },
+            ),
+            safe_to_repeat=True,
+        )
+
+    async def run(self, call: Call) -> ToolResult:
+        return await result_of(call, on_disk(self._list, call))
+
+    def _list(self, call: Call) -> ToolResult:
+        try:
+            glob = Glob(call.arguments.get("pattern") or "*")
+        except ValueError as error:
+            return failure("invalid_pattern", f"The pattern cannot be used: {error}.")
+        top = locate(call.workspace, call.arguments.get("path", ""))
+        page, walk = Page(self.settings.output_characters), Walk(call.stop, self.seconds)
+        try:
+            complete = all(page.add(path) for path in _matching(walk, top, glob))
+        except TimeoutError:
+            return failure("timeout", page.text(f"Stopped after {self.seconds:g} s. {_ADVICE}"))
+        page.lines.sort()
+        notes = walk.notes()
+        if not complete:
+            notes.append(f"Cut after {len(page.lines):,} paths. {_ADVICE}")
+        elif not page.lines:
+            notes.append("No files found.")
+        return success(page.text(*notes))
+
+
+def _matching(walk: Walk, top: Place, glob: Glob) -> Iterator[str]:
+    depth = len(top.names)
+    for entry in walk.under(top, lambda folder: glob.may_match_under(folder.names[depth:])):
+        if glob.matches(entry.place.names[depth:], is_folder=entry.is_folder):
+            yield entry.place.path + ("/" if entry.is_folder else "")

@@ -1,0 +1,36 @@
+"""The rule that both writing tools keep: a session changes only a file that it has read as it is now."""
+
+from io import BytesIO
+
+from retinue.execution.domain.readings import after_reading, name_ranges, unread
+from retinue.execution.tools.places import Place
+from retinue.execution.tools.refusals import Refusal, on_disk, refuse_if_stopped
+from retinue.execution.tools.text_files import Version, version_of
+from retinue.execution.tools.tool import Call
+
+
+async def require_read(call: Call, place: Place, current: Version) -> None:
+    reading = await call.readings.get(place.path)
+    gaps = unread(reading, current.digest, current.line_count)
+    if not gaps:
+        return
+    if current.is_binary:
+        raise Refusal("binary", "it holds NUL bytes, so it cannot be read first. Change it with shell")
+    changed = reading is not None and reading.digest != current.digest
+    cause = "it has changed since you read it" if changed else "you have not read all of it"
+    advice = f"Call read_file with offset={gaps[0][0]}, then try again"
+    raise Refusal("unread", f"nothing was written, as {cause}. Unread lines: {name_ranges(gaps)}. {advice}")
+
+
+async def version_of_content(call: Call, content: bytes) -> Version:
+    return await on_disk(version_of, BytesIO(content), call.stop)
+
+
+async def write(call: Call, place: Place, content: bytes, version: Version) -> None:
+    refuse_if_stopped(call.stop)
+    await on_disk(place.replace, content)
+    await count_as_read(call, place, version)
+
+
+async def count_as_read(call: Call, place: Place, version: Version) -> None:
+    await call.readings.put(place.path, after_reading(None, version.digest, 1, version.line_count))

@@ -1,0 +1,76 @@
+"""The `read_file` tool: one page of a text file, remembered as read."""
+
+import asyncio
+from dataclasses import dataclass
+from itertools import islice
+
+from retinue.api.common.v1.parts_pb2 import ToolResult
+from retinue.api.common.v1.tools_pb2 import ToolSpec
+from retinue.core.results import success
+from retinue.execution.domain.excerpts import Page, cut_line
+from retinue.execution.domain.readings import after_reading
+from retinue.execution.tools.file_locks import FileLocks
+from retinue.execution.tools.places import Place
+from retinue.execution.tools.refusals import Refusal, on_disk, result_of
+from retinue.execution.tools.specs import FILE_PATH, arguments_schema
+from retinue.execution.tools.text_files import Version, is_binary, lines_of, version_of
+from retinue.execution.tools.tool import Call
+from retinue.runtime.settings import Execution
+
+
+@dataclass(frozen=True)
+class ReadFile:
+    settings: Execution
+    locks: FileLocks
+
+    def spec(self, agent: str) -> ToolSpec:
+        return ToolSpec(
+            name="read_file",
+            description=(
+                "Read a text file in the workspace. Each line comes after its number and a tab, which are "
+                f"not part of the file. One call returns at most {self.settings.read_lines:,} lines and "
+                f"{self.settings.output_characters:,} characters, and says which offset continues. Lines "
+                f"are cut at {self.settings.line_characters:,} characters, and bytes that are not UTF-8 "
+                "appear as \ufffd. Read a file to its end before you edit or overwrite it."
+            ),
+            input_schema=arguments_schema(
+                "path",
+                path=FILE_PATH,
+                offset={"type": "integer", "minimum": 1, "description": "The first line. Default: 1."},
+                limit={"type": "integer", "minimum": 1, "description": "The most lines to return."},
+            ),
+            safe_to_repeat=True,
+        )
+
+    async def run(self, call: Call) -> ToolResult:
+        return await result_of(call, self._read(call))
+
+    async def _read(self, call: Call) -> ToolResult:
+        # JSON Schema accepts 2.0 as an integer.
+        first = int(call.arguments.get("offset", 1))
+        limit = min(int(call.arguments.get("limit", self.settings.read_lines)), self.settings.read_lines)
+        async with self.locks.file_of(call) as place:
+            version, page = await on_disk(self._page, place, first, limit, call.stop)
+            last = first + len(page.lines) - 1
+            earlier = await call.readings.get(place.path)
+            await call.readings.put(place.path, after_reading(earlier, version.digest, first, last))
+        if version.line_count == 0:
+            return success(page.text("The file is empty."))
+        if last < version.line_count:
+            shown = f"Lines {first}-{last} of {version.line_count}."
+            return success(page.text(f"{shown} Continue with offset={last + 1}."))
+        return success(page.text())
+
+    def _page(self, place: Place, first: int, limit: int, stop: asyncio.Event) -> tuple[Version, Page]:
+        page, width = Page(self.settings.output_characters), self.settings.line_characters
+        with place.open_file() as file:
+            if is_binary(file):
+                raise Refusal("binary", "it holds NUL bytes, so it is not UTF-8 text. Inspect it with shell")
+            # The digest comes first: if the file changes in between, the reading is stale, never too new.
+            version = version_of(file, stop)
+            if first > max(version.line_count, 1):
+                raise Refusal("out_of_range", f"the offset is past its last line, {version.line_count}")
+            for number, line in enumerate(islice(lines_of(file, width, stop, first), limit), first):
+                if not page.add(f"{number}\t{cut_line(line, width)}"):
+                    break
+        return version, page

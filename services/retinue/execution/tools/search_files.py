@@ -1,0 +1,128 @@
+"""The `search_files` tool: the lines under a path that match a regular expression."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import regex
+
+from retinue.api.common.v1.parts_pb2 import ToolResult
+from retinue.api.common.v1.tools_pb2 import ToolSpec
+from retinue.core.results import failure, success
+from retinue.core.text import one_line
+from retinue.execution.domain.excerpts import Page, cut_line
+from retinue.execution.domain.expressions import compile_expression
+from retinue.execution.tools.places import Place, locate
+from retinue.execution.tools.refusals import Refusal, on_disk, result_of
+from retinue.execution.tools.specs import MAX_PATH_CHARACTERS, MAX_PATTERN_CHARACTERS, arguments_schema
+from retinue.execution.tools.text_files import is_binary, lines_of
+from retinue.execution.tools.tool import Call
+from retinue.execution.tools.walk import WALK_SECONDS, Walk
+from retinue.runtime.settings import Execution
+
+SEARCHED_CHARACTERS = 1_000_000
+"""How much of one line is searched."""
+_MATCH_SECONDS = 2.0
+"""One match cannot be interrupted, so this is also how long a cancelled search may go on."""
+
+
+@dataclass(frozen=True)
+class SearchFiles:
+    settings: Execution
+    seconds: float = WALK_SECONDS
+
+    def spec(self, agent: str) -> ToolSpec:
+        return ToolSpec(
+            name="search_files",
+            description=(
+                "Find the lines that match a regular expression in the workspace's text files, as "
+                "path:line:text. Skips binary files, .git, node_modules and symbolic links, and says so "
+                "when there are too many matches to show. A search does not count as reading a file."
+            ),
+            input_schema=arguments_schema(
+                "pattern",
+                pattern={
+                    "type": "string",
+                    "minLength": 1,
+                    "maxLength": MAX_PATTERN_CHARACTERS,
+                    "description": (
+                        "A regular expression in Python's syntax, tried on each line. Start it with (?i) "
+                        "to ignore case."
+                    ),
+                },
+                path={
+                    "type": "string",
+                    "maxLength": MAX_PATH_CHARACTERS,
+                    "description": "A file or folder, relative to the workspace. Default: the workspace.",
+                },
+            ),
+            safe_to_repeat=True,
+        )
+
+    async def run(self, call: Call) -> ToolResult:
+        return await result_of(call, on_disk(self._search, call))
+
+    def _search(self, call: Call) -> ToolResult:
+        try:
+            expression = compile_expression(call.arguments["pattern"])
+        except ValueError as error:
+            return failure("invalid_pattern", f"The pattern cannot be used: {one_line(str(error))}.")
+        top = locate(call.workspace, call.arguments.get("path", ""))
+        page = Page(self.settings.output_characters)
+        search = _Search(expression, self.settings.line_characters, Walk(call.stop, self.seconds), call.stop)
+        try:
+            complete = all(page.add(match) for match in search.matches(top))
+        except TimeoutError:
+            return failure("timeout", page.text("The search took too long. Narrow `path` or simplify it."))
+        notes = search.notes()
+        if not complete:
+            notes.append(f"Cut after {len(page.lines):,} matches. Narrow `path` or `pattern`.")
+        elif not page.lines:
+            notes.append("No matches.")
+        return success(page.text(*notes))
+
+
+@dataclass
+class _Search:
+    expression: regex.Pattern[str]
+    width: int
+    walk: Walk
+    stop: asyncio.Event
+    long_lines: int = 0
+
+    def matches(self, top: Place) -> Iterator[str]:
+        if not top.is_folder():
+            yield from self._in_file(top)
+            return
+        for entry in self.walk.under(top):
+            if entry.is_folder:
+                continue
+            try:
+                yield from self._in_file(entry.place)
+            except TimeoutError:
+                raise
+            except OSError:
+                self.walk.unreadable += 1
+            except Refusal as refusal:
+                if refusal.reason == "cancelled":
+                    raise
+
+    def notes(self) -> list[str]:
+        partly = f"Lines searched only for their first {SEARCHED_CHARACTERS:,} characters: {self.long_lines}."
+        return self.walk.notes() + ([partly] if self.long_lines else [])
+
+    def _in_file(self, place: Place) -> Iterator[str]:
+        with place.open_file() as file:
+            if is_binary(file):
+                raise Refusal("binary", "it holds NUL bytes, so it is not UTF-8 text. Search it with shell")
+            for number, line in enumerate(lines_of(file, SEARCHED_CHARACTERS, self.stop), 1):
+                self.long_lines += len(line) > SEARCHED_CHARACTERS
+                seconds = min(self.walk.seconds_left(), _MATCH_SECONDS)
+                # `concurrent` releases the GIL, which the event loop needs during a slow match.
+                match = self.expression.search(line, 0, SEARCHED_CHARACTERS, concurrent=True, timeout=seconds)
+                if match:
+                    yield f"{place.path}:{number}:{self._around(match, line)}"
+
+    def _around(self, match: regex.Match[str], line: str) -> str:
+        start = 0 if match.end() <= self.width else max(0, match.start() - self.width // 4)
+        return ("…" if start else "") + cut_line(line[start:], self.width)

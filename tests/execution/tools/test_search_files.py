@@ -1,0 +1,74 @@
+"""Searching a workspace."""
+
+import os
+from pathlib import Path
+
+from retinue.execution.tools.search_files import SEARCHED_CHARACTERS, SearchFiles
+from retinue.runtime.settings import Execution
+from tests.execution.tools.session import Session, numbered
+
+
+async def test_matches_come_from_text_files_only(tmp_path: Path) -> None:
+    session = Session(tmp_path)
+    session.put("a", b"\xef\xbb\xbfneedle\r\nhay\r\n")
+    session.put("src/b", b"caf\xe9\nNeedle")
+    session.put("binary", b"needle\n\0")
+    session.put(".git/c", b"needle\n")
+    session.put("node_modules/d", b"needle\n")
+    (tmp_path / "link").symlink_to("a")
+    os.mkfifo(tmp_path / "fifo")
+
+    assert await session.output("search_files", pattern="(?i)^needle$") == "a:1:needle\nsrc/b:2:Needle"
+
+
+async def test_path_may_name_one_file(tmp_path: Path) -> None:
+    session = Session(tmp_path)
+    session.put("a", b"needle\n")
+    session.put("b", b"needle\n")
+
+    assert await session.output("search_files", pattern="needle", path="b") == "b:1:needle"
+    assert await session.output("search_files", pattern="hay", path="b") == "[No matches.]"
+
+
+async def test_too_many_matches_are_cut_with_a_note(tmp_path: Path) -> None:
+    session = Session(tmp_path, output_characters=1000)
+    session.put("file", numbered(1000))
+
+    output = await session.output("search_files", pattern="line")
+
+    *matches, note = output.splitlines()
+    assert len(output) <= 1000
+    assert note.startswith(f"[Cut after {len(matches)} matches.")
+
+
+async def test_long_line_is_shown_around_its_match(tmp_path: Path) -> None:
+    session = Session(tmp_path, line_characters=80)
+    session.put("file", b"x" * 5000 + b"needle" + b"y" * 5000)
+
+    output = await session.output("search_files", pattern="needle")
+
+    assert output == f"file:1:…{'x' * 20}needle{'y' * 54} [line cut]"
+
+
+async def test_line_that_is_searched_only_in_part_is_reported(tmp_path: Path) -> None:
+    session = Session(tmp_path)
+    session.put("file", b"x" * 5 * SEARCHED_CHARACTERS + b"needle\nneedle\n")
+
+    match, note = (await session.output("search_files", pattern="needle")).splitlines()
+
+    assert match == "file:2:needle"
+    assert "searched only for their first" in note
+
+
+async def test_bad_expression_is_a_result(tmp_path: Path) -> None:
+    assert (await Session(tmp_path).run("search_files", pattern="f(")).reason == "invalid_pattern"
+
+
+async def test_runaway_expression_times_out_and_keeps_earlier_matches(tmp_path: Path) -> None:
+    session = Session(tmp_path)
+    session.put("file", b"a\n" + b"a" * 200 + b"!\n")
+
+    result = await SearchFiles(Execution(), seconds=1).run(session.call(pattern="^(a|aa)+$"))
+
+    assert result.reason == "timeout"
+    assert result.output.value.startswith("file:1:a\n")
