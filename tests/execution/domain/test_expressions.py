@@ -1,8 +1,10 @@
 """Which regular expressions are compiled."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from retinue.execution.domain.expressions import compile_expression
+from retinue.execution.domain.expressions import compile_expression, is_line_local
 
 
 @pytest.mark.parametrize(
@@ -33,3 +35,15 @@ def test_ordinary_expression_compiles(pattern: str, text: str) -> None:
 def test_unusable_expression_is_refused(pattern: str, said: str) -> None:
     with pytest.raises(ValueError, match=said):
         compile_expression(pattern)
+
+
+PIECES = ["a", "^", "$", ".", "[^b]*", r"\s*", r"\s*+", r"\b", r"\B", r"\A", r"\Z", r"(?!\s)", r"(?<!\s)"]
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=3).map("".join), st.text("ab ", max_size=3))
+def test_line_local_expression_finds_its_line_among_others(pattern: str, line: str) -> None:
+    expression = compile_expression(pattern)
+
+    if is_line_local(pattern) and expression.search(line):
+        assert expression.search(f"b\n{line}\nb")

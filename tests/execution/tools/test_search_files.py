@@ -21,6 +21,14 @@ async def test_matches_come_from_text_files_only(tmp_path: Path) -> None:
     assert await session.output("search_files", pattern="(?i)^needle$") == "a:1:needle\nsrc/b:2:Needle"
 
 
+async def test_expression_sees_one_line_at_a_time(tmp_path: Path) -> None:
+    session = Session(tmp_path)
+    session.put("file", b"a\nb\nc\n")
+
+    assert await session.output("search_files", pattern=r"\Ab(?!\s)") == "file:2:b"
+    assert await session.output("search_files", pattern=r"a\sb") == "[No matches.]"
+
+
 async def test_path_may_name_one_file(tmp_path: Path) -> None:
     session = Session(tmp_path)
     session.put("a", b"needle\n")

@@ -6,6 +6,7 @@ MAX_UNROLLED = 250_000
 _ESCAPE = regex.compile(r"\\.", regex.DOTALL)
 _VERBOSE_OR_RECURSIVE = regex.compile(r"\(\?(?:[a-zA-Z01]*x|[R&]|[+-]?\d|P[>&])")
 _REPEAT = regex.compile(r"\+|\{(\d+)(?:,\d*)?\}")
+_SENSES_OTHER_LINES = regex.compile(r"\(\?(?!:|i\))|\(\*|\\[AZzGRX]|[*+?}]\+")
 
 
 def compile_expression(pattern: str) -> regex.Pattern[str]:
@@ -17,11 +18,16 @@ def compile_expression(pattern: str) -> regex.Pattern[str]:
     if _unrolled_size(syntax) > MAX_UNROLLED:
         raise ValueError("it has too many repeats, or too large ones")
     try:
-        return regex.compile(pattern, cache_pattern=False)
+        return regex.compile(pattern, regex.MULTILINE, cache_pattern=False)
     except RecursionError:
         raise ValueError("its groups are nested too deeply") from None
     except (regex.error, KeyError, OverflowError) as error:
         raise ValueError(f"it is not a regular expression: {error}") from None
+
+
+def is_line_local(pattern: str) -> bool:
+    """Whether a match in a line is sure to be a match in any text that holds the line too."""
+    return not _SENSES_OTHER_LINES.search(pattern)
 
 
 def _unrolled_size(syntax: str) -> int:

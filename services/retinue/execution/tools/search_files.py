@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import BinaryIO
 
 import regex
 
@@ -11,11 +12,11 @@ from retinue.api.common.v1.tools_pb2 import ToolSpec
 from retinue.core.results import failure, success
 from retinue.core.text import one_line
 from retinue.execution.domain.excerpts import Page, cut_line
-from retinue.execution.domain.expressions import compile_expression
+from retinue.execution.domain.expressions import compile_expression, is_line_local
 from retinue.execution.tools.places import Place, locate
 from retinue.execution.tools.refusals import Refusal, on_disk, result_of
 from retinue.execution.tools.specs import MAX_PATH_CHARACTERS, MAX_PATTERN_CHARACTERS, arguments_schema
-from retinue.execution.tools.text_files import is_binary, lines_of
+from retinue.execution.tools.text_files import is_binary, lines_of, whole_text
 from retinue.execution.tools.tool import Call
 from retinue.execution.tools.walk import WALK_SECONDS, Walk
 from retinue.runtime.settings import Execution
@@ -24,6 +25,7 @@ SEARCHED_CHARACTERS = 1_000_000
 """How much of one line is searched."""
 _MATCH_SECONDS = 2.0
 """One match cannot be interrupted, so this is also how long a cancelled search may go on."""
+_SCREEN_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,8 @@ class _Search:
         with place.open_file() as file:
             if is_binary(file):
                 raise Refusal("binary", "it holds NUL bytes, so it is not UTF-8 text. Search it with shell")
+            if self._has_no_match(file):
+                return
             for number, line in enumerate(lines_of(file, SEARCHED_CHARACTERS, self.stop), 1):
                 self.long_lines += len(line) > SEARCHED_CHARACTERS
                 seconds = min(self.walk.seconds_left(), _MATCH_SECONDS)
@@ -122,6 +126,17 @@ class _Search:
                 match = self.expression.search(line, 0, SEARCHED_CHARACTERS, concurrent=True, timeout=seconds)
                 if match:
                     yield f"{place.path}:{number}:{self._around(match, line)}"
+
+    def _has_no_match(self, file: BinaryIO) -> bool:
+        """Most files have none, and one search of the whole text is far quicker than one for each line."""
+        if not is_line_local(self.expression.pattern):
+            return False
+        if (text := whole_text(file, SEARCHED_CHARACTERS)) is None:
+            return False
+        try:
+            return not self.expression.search(text, concurrent=True, timeout=_SCREEN_SECONDS)
+        except TimeoutError:
+            return False
 
     def _around(self, match: regex.Match[str], line: str) -> str:
         start = 0 if match.end() <= self.width else max(0, match.start() - self.width // 4)

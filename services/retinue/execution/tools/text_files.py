@@ -52,6 +52,15 @@ def lines_of(file: BinaryIO, characters: int, stop: asyncio.Event, first: int = 
         encoding = "utf-8"
 
 
+def whole_text(file: BinaryIO, max_bytes: int) -> str | None:
+    """The lines of `lines_of` joined by LF, or None if the file is larger."""
+    file.seek(0)
+    content = file.read(max_bytes + 1)
+    if len(content) > max_bytes:
+        return None
+    return content.replace(b"\r\n", b"\n").decode("utf-8-sig", "replace")
+
+
 def _skip_lines(file: BinaryIO, count: int, stop: asyncio.Event) -> None:
     while count > 0 and (chunk := file.read(_CHUNK // 16)):
         refuse_if_stopped(stop)
