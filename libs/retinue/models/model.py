@@ -62,6 +62,8 @@ class Failure:
     retry_after: float | None = None
     limit: int | None = None
     """The context size that an overflow error states."""
+    used: int | None = None
+    """The input's size, if an overflow error states it; below `limit` when the output cap tipped it over."""
 
 
 # Called with each well-formed piece of output, and whether it is thinking.
@@ -72,4 +74,8 @@ class Model(Protocol):
     name: str
     """`provider:name`."""
 
-    async def call(self, request: Request, on_delta: OnDelta) -> Reply | Failure: ...
+    def body(self, request: Request) -> bytes:
+        """Exactly the bytes that `call` sends. Equal requests give equal bytes."""
+
+    async def call(self, request: Request, on_delta: OnDelta) -> Reply | Failure:
+        """One attempt. Trouble with the provider is returned, never raised."""

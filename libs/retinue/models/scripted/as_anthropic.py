@@ -34,7 +34,7 @@ def read(body: dict[str, Any], raw: bytes, headers: Mapping[str, str]) -> Seen:
     require(marks <= _MAX_CACHE_MARKS, f"A maximum of 4 blocks with cache_control is allowed. Found {marks}.")
     if body.get("thinking", {}).get("type") == "enabled":
         _check_thinking(body, turns)
-    names = [tool["name"] for tool in tools]
+    names = [] if body.get("tool_choice") == {"type": "none"} else [tool["name"] for tool in tools]
     return Seen("anthropic", body["model"], _text(system), names, messages, body, raw, headers)
 
 

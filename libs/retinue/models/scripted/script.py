@@ -45,6 +45,7 @@ class Seen:
     model: str
     system: str
     tools: list[str]
+    """The names of the tools that the model may call."""
     messages: list[SeenMessage]
     body: dict[str, Any] = field(repr=False)
     raw: bytes = field(repr=False)

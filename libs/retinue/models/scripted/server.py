@@ -29,7 +29,7 @@ _SIDES: dict[str, _Side] = {"/v1/chat/completions": as_openai, "/v1/messages": a
 
 def overflow(seen: Seen, limit: int, used: int) -> Refuse:
     """The error that the request's dialect gives for `used` tokens in a context of `limit`."""
-    return (as_openai if seen.dialect == "openai" else as_anthropic).overflow(limit, used)
+    return as_openai.overflow(limit, used) if seen.dialect == "openai" else as_anthropic.overflow(limit, used)
 
 
 class ScriptedServer:

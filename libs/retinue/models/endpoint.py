@@ -1,0 +1,114 @@
+"""One provider's server, reached through its dialect's official SDK."""
+
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+import httpx2
+
+from retinue.models.accounts import Account
+from retinue.models.classify import classify, without_key
+from retinue.models.model import Failure
+from retinue.models.reasons import Reason
+
+CONNECT_SECONDS = 10
+
+
+class CallFailed(Exception):
+    """Carries a failure out of a request; it never leaves this package."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
+
+
+class Endpoint:
+    """Making one blocks for seconds, to import the SDK, so do it off the event loop."""
+
+    def __init__(self, account: Account) -> None:
+        self.account = account
+        # Given no key, an SDK would look for one of its own and send that.
+        options: dict[str, Any] = {
+            "api_key": account.key or "unused",
+            "max_retries": 0,
+            "timeout": httpx2.Timeout(None, connect=CONNECT_SECONDS),
+        }
+        # The SDKs are generated alike but share no types.
+        self._sdk: Any
+        self._client: Any
+        if account.preset.dialect == "anthropic":
+            import anthropic
+
+            root = account.base_url.removesuffix("/v1")
+            self._client = anthropic.AsyncAnthropic(base_url=root, open_telemetry=False, **options)
+            self._sdk, self._call_path, self._list_path = anthropic, "/v1/messages", "/v1/models"
+        else:
+            import openai
+
+            self._client = openai.AsyncOpenAI(base_url=account.base_url, **options)
+            self._sdk, self._call_path, self._list_path = openai, "/chat/completions", "/models"
+        self._options = {"headers": self._headers(), "follow_redirects": False}
+
+    def _headers(self) -> dict[str, Any]:
+        account, omit = self.account, self._sdk.omit
+        if account.name == account.preset.dialect:
+            return {} if account.key else {"Authorization": omit}
+        # An SDK adds these from the environment, where they are meant for its maker alone.
+        custom = os.environ.get(f"{account.preset.dialect.upper()}_CUSTOM_HEADERS", "").splitlines()
+        names = ["OpenAI-Organization", "OpenAI-Project", *(line.split(":")[0].strip() for line in custom)]
+        withheld = {name: omit for name in names if name.lower() != "authorization"}
+        return {**withheld, "Authorization": f"Bearer {account.key}" if account.key else omit}
+
+    @asynccontextmanager
+    async def stream(self, model: str, body: bytes) -> AsyncIterator[httpx2.Response]:
+        # The SDKs' typed methods walk every message of every request; a ready body skips that.
+        with self._failing_as(model):
+            response = await self._client.post(
+                self._call_path, cast_to=httpx2.Response, content=body, options=self._options, stream=True
+            )
+            try:
+                yield response
+            finally:
+                await response.aclose()
+
+    async def model_names(self) -> list[str]:
+        names: set[str] = set()
+        query = {"limit": "1000"} if self.account.preset.dialect == "anthropic" else {}
+        while True:
+            with self._failing_as(self.account.name):
+                options = {**self._options, "params": query}
+                response = await self._client.get(self._list_path, cast_to=httpx2.Response, options=options)
+            try:
+                page = response.json()
+                # Gemini lists its models under a prefix that requests do without.
+                listed = [entry["id"].removeprefix("models/") for entry in page["data"] or ()]
+            except (ValueError, LookupError, TypeError, AttributeError):
+                detail = f"{self.account.address} sent no list of models"
+                raise CallFailed(Reason.WRONG_ADDRESS.failure(self.account.name, detail)) from None
+            if not page.get("has_more") or names.issuperset(listed):
+                return sorted(names.union(listed))
+            names.update(listed)
+            query = {**query, "after_id": listed[-1]}
+
+    def refusal(self, subject: str, response: httpx2.Response, body: Any) -> Failure:
+        now = datetime.now(UTC)
+        return classify(subject, response.status_code, body, response.headers, now, self.account.key)
+
+    async def aclose(self) -> None:
+        await self._client.close()
+
+    @contextmanager
+    def _failing_as(self, subject: str) -> Iterator[None]:
+        try:
+            yield
+        except self._sdk.APIStatusError as error:
+            raise CallFailed(self.refusal(subject, error.response, error.response.text)) from None
+        except self._sdk.APIConnectionError as error:
+            raise CallFailed(Reason.UNREACHABLE.failure(subject, self._trouble(error.__cause__))) from None
+        except (httpx2.RequestError, OSError) as error:
+            raise CallFailed(Reason.STREAM_CUT.failure(subject, self._trouble(error))) from None
+
+    def _trouble(self, error: BaseException | None) -> str:
+        return without_key(f"{self.account.address}: {str(error) or type(error).__name__}", self.account.key)

@@ -1,0 +1,1 @@
+"""The dialect of OpenAI's chat completions, which most other servers speak too."""

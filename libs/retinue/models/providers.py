@@ -1,0 +1,103 @@
+"""The providers that a process may use, and the models behind their names."""
+
+import asyncio
+import os
+from dataclasses import replace
+
+import httpx2
+
+from retinue.core.errors import FailedPrecondition, RetinueError, Unavailable
+from retinue.models.accounts import Account, find_account
+from retinue.models.endpoint import CallFailed, Endpoint
+from retinue.models.keys import read_key
+from retinue.models.model import Failure, FailureKind, Model
+from retinue.models.presets import PRESETS
+from retinue.models.reasons import Reason
+from retinue.models.streamed import StreamedModel
+from retinue.runtime.settings import Settings
+
+DISCOVERY_SECONDS = 30
+
+
+class Providers:
+    """Keeps one pool of connections for each provider, from its first use until `aclose`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._endpoints: dict[str, Endpoint] = {}
+        self._opening = asyncio.Lock()
+
+    async def model(self, name: str) -> Model | Failure:
+        """The model called `provider:name`. Whether the provider has it shows only when it is called."""
+        provider, _, model = name.partition(":")
+        if not model:
+            return Reason.UNKNOWN_MODEL.failure(name, "a model is written as provider:name")
+        endpoint = await self._endpoint(provider)
+        return endpoint if isinstance(endpoint, Failure) else StreamedModel(name, endpoint)
+
+    def default_model(self) -> str | None:
+        usable = (account for account in self._accounts() if account.has_key and account.preset.default_model)
+        return self._settings.model or next((f"{a.name}:{a.preset.default_model}" for a in usable), None)
+
+    def names(self) -> list[str]:
+        """The configured providers, then the presets that the environment gives a key or an address."""
+        ready = [a.name for a in self._accounts() if a.has_key or a.base_url != a.preset.base_url]
+        return list(dict.fromkeys([*self._settings.providers, *ready]))
+
+    async def discover(self, provider: str) -> list[str]:
+        """The models that `provider` offers, sorted, and without its name in front."""
+        endpoint = await self._endpoint(provider)
+        if isinstance(endpoint, Failure):
+            raise _error(endpoint)
+        try:
+            async with asyncio.timeout(DISCOVERY_SECONDS):
+                return await endpoint.model_names()
+        except TimeoutError:
+            detail = f"{endpoint.account.address} listed no models within {DISCOVERY_SECONDS:g} s"
+            raise _error(Reason.UNREACHABLE.failure(provider, detail)) from None
+        except CallFailed as error:
+            raise _error(error.failure) from None
+
+    async def aclose(self) -> None:
+        while self._endpoints:
+            await self._endpoints.popitem()[1].aclose()
+
+    def _accounts(self) -> list[Account]:
+        configured = self._settings.providers
+        found = (find_account(name, configured, os.environ) for name in {**configured, **PRESETS})
+        return [account for account in found if isinstance(account, Account)]
+
+    async def _endpoint(self, provider: str) -> Endpoint | Failure:
+        if provider in self._endpoints:
+            return self._endpoints[provider]
+        account = find_account(provider, self._settings.providers, os.environ)
+        if isinstance(account, Account):
+            account = await _with_key(account)
+        if isinstance(account, Failure):
+            return account
+        async with self._opening:
+            if provider not in self._endpoints:
+                try:
+                    self._endpoints[provider] = await asyncio.to_thread(Endpoint, account)
+                except httpx2.InvalidURL:
+                    return Reason.WRONG_ADDRESS.failure(provider, "it is not a valid URL")
+            return self._endpoints[provider]
+
+
+async def _with_key(account: Account) -> Account | Failure:
+    if not account.key and account.settings.api_key_in_keyring:
+        try:
+            account = replace(account, key=await asyncio.to_thread(read_key, account.name))
+        except RetinueError as error:
+            return replace(Reason.MISSING_API_KEY.failure(account.name), message=f"{account.name}: {error}")
+    if not account.key and account.needs_key:
+        detail = f"{account.key_variable} is not set" if account.key_variable else "none is stored"
+        return Reason.MISSING_API_KEY.failure(account.name, detail)
+    if account.key and not (account.key.isascii() and account.key.isprintable()):
+        return Reason.INVALID_API_KEY.failure(account.name, "it holds characters that no key has")
+    return account
+
+
+def _error(failure: Failure) -> RetinueError:
+    kind = FailedPrecondition if failure.kind is FailureKind.FATAL else Unavailable
+    return kind(failure.message, failure.reason.upper())

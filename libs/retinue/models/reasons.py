@@ -1,0 +1,42 @@
+"""The closed list of reasons why a model call fails, each with its kind and its advice."""
+
+from enum import Enum
+
+from retinue.core.text import one_line
+from retinue.models.model import Failure, FailureKind
+
+_OVERFLOW, _RATE_LIMIT = FailureKind.OVERFLOW, FailureKind.RATE_LIMIT
+_TRANSIENT, _FATAL = FailureKind.TRANSIENT, FailureKind.FATAL
+
+
+class Reason(Enum):
+    """A member's name, in lower case, is the code in `Failure.reason`."""
+
+    CONTEXT_OVERFLOW = _OVERFLOW, "cannot fit the request in its context", "send less or use a larger model"
+    REQUEST_TOO_LARGE = _OVERFLOW, "refused the request as too large", "send less"
+
+    RATE_LIMITED = _RATE_LIMIT, "is rate limited", "wait, or ask the provider for a higher limit"
+
+    OVERLOADED = _TRANSIENT, "is overloaded", "try again later"
+    SERVER_ERROR = _TRANSIENT, "failed on the provider's side", "try again later"
+    UNREACHABLE = _TRANSIENT, "cannot be reached", "check the address and that the server is running"
+    TIMEOUT = _TRANSIENT, "took too long", "try again, or raise limits.request_seconds"
+    STREAM_SILENT = _TRANSIENT, "went silent", "try again, or raise limits.silence_seconds"
+    STREAM_CUT = _TRANSIENT, "stopped before its reply was whole", "try again"
+    MALFORMED_STREAM = _TRANSIENT, "sent a reply that cannot be read", "try again"
+
+    INVALID_API_KEY = _FATAL, "did not accept the API key", "check the provider's key"
+    ACCESS_DENIED = _FATAL, "denied access", "check what the key's account may use"
+    QUOTA_EXHAUSTED = _FATAL, "has no quota or credit left", "check the account's plan and billing"
+    UNKNOWN_MODEL = _FATAL, "was not found", "check the address, and the name against `retinue models`"
+    CONTENT_FILTERED = _FATAL, "refused the request's content", "reword it or use another model"
+    BAD_REQUEST = _FATAL, "refused the request", "check the model's settings and what it supports"
+    WRONG_ADDRESS = _FATAL, "has an address that is not a model server's", "check the provider's base URL"
+    UNKNOWN_PROVIDER = _FATAL, "names no known provider", "add it with `retinue providers add`"
+    MISSING_API_KEY = _FATAL, "has no API key", "set it, or store one with `retinue providers add`"
+
+    def failure(self, subject: str, detail: str = "") -> Failure:
+        """`subject` is the model or provider that failed. `detail` must hold no key."""
+        kind, what, advice = self.value
+        aside = f" ({one_line(detail).rstrip('.')})" if detail.strip() else ""
+        return Failure(kind, self.name.lower(), f"{one_line(subject)} {what}{aside}; {advice}")

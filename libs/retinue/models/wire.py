@@ -1,0 +1,66 @@
+"""Neutral values in the forms that every provider accepts."""
+
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from retinue.api.common.v1.parts_pb2 import ToolCall, ToolResult
+from retinue.core import json_values
+from retinue.core.errors import InvalidArgument
+from retinue.core.ids import derived_id
+from retinue.core.text import well_formed
+
+Json = dict[str, Any]
+
+_CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+
+
+def encode(value: Any) -> bytes:
+    text = _ENCODER.encode(value)
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        return well_formed(text).encode()
+
+
+def with_messages(fields: Json, messages: Iterable[bytes]) -> bytes:
+    """A request's body, from messages that are already encoded."""
+    return b"".join((encode(fields)[:-1], b',"messages":[', b",".join(messages), b"]}"))
+
+
+def call_id(original: str, salt: int) -> str:
+    """One provider's ids can be too long or too odd for the next. A salt makes a repeated id unique."""
+    return original if not salt and _CALL_ID.fullmatch(original) else derived_id("call_", original, salt)
+
+
+def call_name(call: ToolCall) -> str:
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", call.name[:64]) or "unnamed"
+
+
+def call_arguments(call: ToolCall) -> Json:
+    """Always an object. Anything else is wrapped, so that the model still sees what it wrote."""
+    with suppress(InvalidArgument):
+        if isinstance(parsed := json_values.parse(call.arguments.value.strip() or "{}", "arguments"), dict):
+            return parsed
+    return {"invalid_arguments": call.arguments.value}
+
+
+def result_text(result: ToolResult) -> str:
+    return result.output.value if result.output.value.strip() else "(no output)"
+
+
+@lru_cache(maxsize=1024)
+def tool_schema(schema: str) -> Json:
+    """A plain object schema, as providers demand at the top. Calls are still checked against the original."""
+    parsed: Json = json_values.parse(schema or "{}", "a tool's schema")
+    properties = dict(parsed.get("properties", {}))
+    for keyword in ("allOf", "anyOf", "oneOf"):
+        for branch in parsed.pop(keyword, ()):
+            for name, rule in branch.get("properties", {}).items() if isinstance(branch, dict) else ():
+                properties.setdefault(name, rule)
+    kept = {keyword: rule for keyword, rule in parsed.items() if keyword not in ("$schema", "enum", "not")}
+    return {**kept, "type": "object", "properties": properties}
