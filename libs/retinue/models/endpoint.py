@@ -64,10 +64,11 @@ class Endpoint:
     @asynccontextmanager
     async def stream(self, model: str, body: bytes) -> AsyncIterator[httpx2.Response]:
         # The SDKs' typed methods walk every message of every request; a ready body skips that.
-        with self._failing_as(model):
+        with self._failing_as(model, Reason.UNREACHABLE):
             response = await self._client.post(
                 self._call_path, cast_to=httpx2.Response, content=body, options=self._options, stream=True
             )
+        with self._failing_as(model, Reason.STREAM_CUT):
             try:
                 yield response
             finally:
@@ -77,7 +78,7 @@ class Endpoint:
         names: set[str] = set()
         query = {"limit": "1000"} if self.account.preset.dialect == "anthropic" else {}
         while True:
-            with self._failing_as(self.account.name):
+            with self._failing_as(self.account.name, Reason.UNREACHABLE):
                 options = {**self._options, "params": query}
                 response = await self._client.get(self._list_path, cast_to=httpx2.Response, options=options)
             try:
@@ -100,15 +101,14 @@ class Endpoint:
         await self._client.close()
 
     @contextmanager
-    def _failing_as(self, subject: str) -> Iterator[None]:
+    def _failing_as(self, subject: str, lost_connection: Reason) -> Iterator[None]:
         try:
             yield
         except self._sdk.APIStatusError as error:
             raise CallFailed(self.refusal(subject, error.response, error.response.text)) from None
-        except self._sdk.APIConnectionError as error:
-            raise CallFailed(Reason.UNREACHABLE.failure(subject, self._trouble(error.__cause__))) from None
-        except (httpx2.RequestError, OSError) as error:
-            raise CallFailed(Reason.STREAM_CUT.failure(subject, self._trouble(error))) from None
-
-    def _trouble(self, error: BaseException | None) -> str:
-        return without_key(f"{self.account.address}: {str(error) or type(error).__name__}", self.account.key)
+        except (self._sdk.APIConnectionError, httpx2.RequestError, OSError) as error:
+            cause = error.__cause__ or error
+            detail = f"{self.account.address}: {str(cause) or type(cause).__name__}"
+            raise CallFailed(
+                lost_connection.failure(subject, without_key(detail, self.account.key))
+            ) from None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from retinue.api.common.v1.parts_pb2 import Part
 from retinue.models.model import Message
+from retinue.models.presets import Preset
 
 NO_MESSAGE = "(no message)"
 """Stands for a user who said nothing, since providers refuse an empty message."""
@@ -12,7 +13,7 @@ NO_MESSAGE = "(no message)"
 # No model has this name, so it is free among the keys of `Message.encoded`.
 _SHAPE = "shape"
 
-Encoder = Callable[[Sequence[Message], int], bytes]
+Encoder = Callable[[str, Preset, Sequence[Message], int], bytes]
 """Gives the wire form of consecutive messages of one role, with the salt for their call ids."""
 
 
@@ -27,7 +28,7 @@ class _Shape(NamedTuple):
     call_ids: tuple[str, ...]
 
 
-def encode_runs(messages: Sequence[Message], model: str, encoder: Encoder) -> list[Run]:
+def encode_runs(messages: Sequence[Message], model: str, preset: Preset, encoder: Encoder) -> list[Run]:
     """Runs of user and of assistant messages in turn, the first and the last being the user's."""
     runs: list[Run] = []
     used_ids: set[str] = set()
@@ -37,11 +38,13 @@ def encode_runs(messages: Sequence[Message], model: str, encoder: Encoder) -> li
             # Imported history may use an id twice. The results in the next run take the same salt.
             salt = 0 if used_ids.isdisjoint(call_ids) else position
             used_ids.update(call_ids)
-        memo, earlier = members[-1].encoded, members[:-1]
-        known = memo.get(model)
-        if known is None or known[0] != earlier or known[1] != salt:
-            known = memo[model] = earlier, salt, encoder(members, salt)
-        runs.append(Run(members, bool(call_ids), known[2]))
+        # A run is remembered on its last message, beside all else that its wire form depends on.
+        memo, inputs = members[-1].encoded, (preset, members[:-1], salt)
+        known_inputs, wire = memo.get(model, (None, b""))
+        if known_inputs != inputs:
+            wire = encoder(model, preset, members, salt)
+            memo[model] = inputs, wire
+        runs.append(Run(members, bool(call_ids), wire))
     return runs
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
 
 from retinue.api.common.v1.parts_pb2 import Thinking, ToolCall, ToolResult
 from retinue.api.common.v1.tools_pb2 import ToolSpec
@@ -23,7 +22,7 @@ _NO_TOOL = ToolSpec(name="no_tool", description="No tool can be called now.")
 
 
 def anthropic_body(model: str, preset: Preset, request: Request) -> bytes:
-    runs = encode_runs(request.messages, model, partial(_run, model, preset))
+    runs = encode_runs(request.messages, model, preset, _run)
     fields: Json = {"model": model.partition(":")[2], "stream": True, **_sampling(model, request, runs)}
     if request.system.strip():
         fields["system"] = [{**_content(request.system), **_CACHED}]

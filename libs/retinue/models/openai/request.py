@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 
 from retinue.api.common.v1.parts_pb2 import Thinking, ToolCall
 from retinue.api.common.v1.tools_pb2 import ToolSpec
@@ -37,7 +36,7 @@ def openai_body(model: str, preset: Preset, request: Request) -> bytes:
     if request.tools:
         fields["tools"] = [_tool(tool) for tool in request.tools]
     system = [wire.encode({"role": "system", "content": request.system})] if request.system.strip() else []
-    runs = encode_runs(request.messages, model, partial(_run, model, preset))
+    runs = encode_runs(request.messages, model, preset, _run)
     return wire.with_messages(fields, system + [run.wire for run in runs])
 
 
