@@ -1,0 +1,198 @@
+"""Whatever the history holds, both dialects send a request that a provider accepts."""
+
+import base64
+import json
+from collections.abc import Sequence
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from retinue.api.common.v1.parts_pb2 import Blob, Part, Text, Thinking
+from retinue.api.common.v1.tools_pb2 import ToolSpec
+from retinue.models.anthropic.request import anthropic_body
+from retinue.models.history import encode_runs
+from retinue.models.model import Message, Request
+from retinue.models.openai.request import openai_body
+from retinue.models.presets import PRESETS, Preset
+from retinue.models.scripted import Call, SeenMessage, as_anthropic, as_openai
+from retinue.models.scripted.conversation import check_conversation
+from tests.models.bench import READ, Bench, assistant, call, result, user
+
+PNG = b"\x89PNG\r\n\x1a\n and pixels"
+JPEG = b"\xff\xd8\xff and pixels"
+
+
+def file(media_type: str, data: bytes) -> Part:
+    return Part(file=Blob(media_type=media_type, name="report", data=data))
+
+
+async def test_both_dialects_show_the_same_conversation(bench: Bench, dialect: str) -> None:
+    messages = [
+        user("Read it"),
+        assistant("Reading.", call("c1", "read", '{"path": "a"}'), call("c2")),
+        user(result("c1", "A")),
+        user("Hurry"),
+        user(result("c2", "", is_error=True)),
+    ]
+    seen = await bench.sent(dialect, Request("Be brief.", messages, [READ]))
+    assert (seen.dialect, seen.model, seen.system, seen.tools) == (dialect, "m", "Be brief.", ["read"])
+    assert seen.messages == [
+        SeenMessage("user", "Read it"),
+        SeenMessage("assistant", "Reading.", [Call("read", {"path": "a"}, "c1"), Call("read", {}, "c2")]),
+        SeenMessage("tool", "A", call_id="c1"),
+        SeenMessage("tool", "(no output)", call_id="c2"),
+        SeenMessage("user", "Hurry"),
+    ]
+
+
+async def test_roles_alternate_once_empty_replies_are_left_out(bench: Bench, dialect: str) -> None:
+    messages = [assistant("Hi"), user("a"), assistant(" "), user("", "b"), assistant("c"), assistant("d")]
+    seen = await bench.sent(dialect, Request("", messages))
+    assert [message.text for message in seen.messages] == [
+        "(no message)",
+        "Hi",
+        "a\n\nb",
+        "c\n\nd",
+        "(no message)",
+    ]
+
+
+async def test_past_calls_that_were_invalid_are_made_acceptable(bench: Bench, dialect: str) -> None:
+    odd_id = "functions.read:0"
+    messages = [user("Go"), assistant(call(odd_id, "read file!", "{oops")), user(result(odd_id))]
+    _, asked, answered = (await bench.sent(dialect, Request("", messages, [READ]))).messages
+    assert asked.calls == [Call("read_file_", {"invalid_arguments": "{oops"}, answered.call_id)]
+
+
+async def test_past_calls_are_sent_when_no_tool_is_offered(bench: Bench, dialect: str) -> None:
+    seen = await bench.sent(dialect, Request("", [user("Go"), assistant(call("c")), user(result("c"))]))
+    assert (seen.tools, seen.messages[-1].call_id) == ([], "c")
+
+
+async def test_lone_surrogates_are_never_sent(bench: Bench, dialect: str) -> None:
+    messages = [user("a\0"), assistant(call("c", "read", '{"a": "\\ud800"}')), user(result("c"))]
+    seen = await bench.sent(dialect, Request("\udc00", messages))
+    assert (seen.system, seen.messages[0].text) == ("\ufffd", "a\0")
+    assert seen.messages[1].calls[0].arguments == {"a": "\ufffd"}
+
+
+async def test_tool_schema_is_a_plain_object_at_the_top(bench: Bench, dialect: str) -> None:
+    either = {"oneOf": [{"properties": {"id": {"type": "string"}}}, {"properties": {"n": {}}}, True]}
+    tools = [ToolSpec(name="find", input_schema=json.dumps(either))]
+    tool = (await bench.sent(dialect, Request("", [user("Go")], tools))).body["tools"][0]
+    schema = tool["function"]["parameters"] if dialect == "openai" else tool["input_schema"]
+    assert schema == {"type": "object", "properties": {"id": {"type": "string"}, "n": {}}}
+
+
+async def test_images_and_pdfs_are_sent_as_themselves(bench: Bench, dialect: str) -> None:
+    mislabelled = Part(image=Blob(media_type="image/png", data=JPEG))
+    seen = await bench.sent(dialect, Request("", [user(mislabelled, file("application/pdf", b"%PDF-1.7"))]))
+    image, pdf = seen.body["messages"][0]["content"]
+    pixels, pages = base64.b64encode(JPEG).decode(), base64.b64encode(b"%PDF-1.7").decode()
+    if dialect == "openai":
+        assert image["image_url"]["url"] == f"data:image/jpeg;base64,{pixels}"
+        assert pdf["file"] == {"filename": "report", "file_data": f"data:application/pdf;base64,{pages}"}
+    else:
+        assert image["source"] == {"type": "base64", "media_type": "image/jpeg", "data": pixels}
+        assert (pdf["type"], pdf["source"]["data"]) == ("document", pages)
+
+
+@pytest.mark.parametrize("media_type", ["text/csv", "application/json", "image/svg+xml"])
+async def test_text_file_is_sent_as_text(bench: Bench, dialect: str, media_type: str) -> None:
+    seen = await bench.sent(dialect, Request("", [user(file(media_type, b"caf\xc3\xa9 \xff"))]))
+    assert seen.messages[0].text == f"[Attachment report ({media_type}, 7 bytes)]\ncafé \ufffd"
+
+
+@pytest.mark.parametrize(
+    ("provider", "media_type", "data", "copies"),
+    [
+        ("openai", "application/zip", b"PK", 1),
+        ("anthropic", "image/tiff", b"II*", 1),
+        ("anthropic", "image/png", PNG, 300_000),
+        ("llamacpp", "application/pdf", b"%PDF", 1),
+        ("deepseek", "image/png", PNG, 1),
+    ],
+)
+async def test_what_a_provider_cannot_take_becomes_a_stub(
+    bench: Bench, provider: str, media_type: str, data: bytes, copies: int
+) -> None:
+    seen = await bench.sent(provider, Request("", [user(file(media_type, data * copies))]))
+    label = f"Attachment report ({media_type}, {len(data) * copies} bytes)"
+    assert seen.messages[0].text == f"[{label}: this model cannot be shown its contents]"
+
+
+def test_a_step_encodes_only_what_is_new() -> None:
+    encoded = []
+
+    def encoder(model: str, preset: Preset, messages: Sequence[Message], salt: int) -> bytes:
+        encoded.append(list(messages))
+        return b"{}"
+
+    history = [user("a"), user("b"), assistant(call("c1")), user(result("c1"))]
+    encode_runs(history, "p:m", PRESETS["openai"], encoder)
+    encoded.clear()
+    step = [assistant(call("c2")), user(result("c2"))]
+    encode_runs(history + step, "p:m", PRESETS["openai"], encoder)
+    assert encoded == [[step[0]], [step[1]]]
+
+
+async def test_three_thousand_messages_arrive_in_order(bench: Bench, dialect: str) -> None:
+    messages = [user("Go")]
+    for step in range(1500):
+        messages += [assistant(call(f"c{step}")), user(result(f"c{step}", str(step)))]
+    seen = await bench.sent(dialect, Request("", messages, [READ]))
+    assert [message.text for message in seen.messages[2::2]] == [str(step) for step in range(1500)]
+
+
+texts = st.sampled_from(["", " \n", "hi", "\0", '"}]}']) | st.text(max_size=4)
+extras = st.sampled_from(
+    [
+        Part(),
+        Part(thinking=Thinking(text=Text(value="unsigned"))),
+        Part(thinking=Thinking(redacted="opaque")),
+        Part(image=Blob(media_type="image/png", data=PNG)),
+        file("application/zip", b""),
+    ]
+)
+fillings = st.lists(texts | extras, max_size=3)
+
+
+@st.composite
+def exchanges(draw: st.DrawFn) -> list[Message]:
+    """A user's message, or an assistant's with a result for each of its calls."""
+    if draw(st.booleans()):
+        return [user(*draw(fillings))]
+    ids = draw(st.lists(st.sampled_from(["", "c1", "c2", "a b", "x" * 50]), unique=True, max_size=2))
+    arguments = texts | st.sampled_from(["{}", "[1]", '{"a": NaN}'])
+    calls = [call(call_id, draw(texts), draw(arguments)) for call_id in ids]
+    results = [user(*draw(fillings), result(call_id, draw(texts), draw(st.booleans()))) for call_id in ids]
+    return [assistant(*draw(fillings), *calls, model=draw(st.sampled_from(["p:m", "p:other"]))), *results]
+
+
+histories = st.lists(exchanges(), max_size=6).map(lambda lists: [m for messages in lists for m in messages])
+
+
+@settings(derandomize=True, deadline=None, max_examples=200, database=None)
+@given(histories, texts, st.booleans(), st.sampled_from([None, 2000]))
+def test_any_history_gives_a_valid_request(
+    messages: list[Message], system: str, has_tools: bool, thinking: int | None
+) -> None:
+    request = Request(system, messages, [READ] * has_tools, thinking_tokens=thinking)
+    raw = openai_body("p:m", PRESETS["openai"], request)
+    check_conversation(as_openai.read(json.loads(raw), raw, {}))
+    raw = anthropic_body("p:m", PRESETS["anthropic"], request)
+    check_conversation(as_anthropic.read(json.loads(raw), raw, {}))
+
+
+@settings(derandomize=True, deadline=None, max_examples=100, database=None)
+@given(histories, st.sampled_from(["openai", "anthropic"]))
+def test_body_does_not_depend_on_what_was_sent_before(messages: list[Message], name: str) -> None:
+    def body(history: Sequence[Message]) -> bytes:
+        build = openai_body if name == "openai" else anthropic_body
+        return build("p:m", PRESETS[name], Request("", history))
+
+    for cut in range(len(messages)):
+        body(messages[:cut])
+        body(messages[cut:])
+    assert body(messages) == body([Message(m.role, m.parts, m.model) for m in messages])
