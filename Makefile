@@ -14,7 +14,7 @@ lint: $(INSTALLED)  ## Check style, types, imports and protos.
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/python scripts/protos.py --check
 
 format: $(INSTALLED)

@@ -2,6 +2,8 @@
 
 import json
 import math
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import rfc8785
@@ -10,6 +12,7 @@ from retinue.core.errors import InvalidArgument
 from retinue.core.text import well_formed
 
 MAX_DEPTH = 64
+_VALUE_START = re.compile(r"[^\s\ufeff]")
 
 
 def parse(text: str, what: str) -> Any:
@@ -20,6 +23,22 @@ def parse(text: str, what: str) -> Any:
         raise InvalidArgument(f"{what} is nested more than {MAX_DEPTH} deep", "JSON_TOO_DEEP") from None
     except ValueError as error:
         raise InvalidArgument(f"{what} is not valid JSON: {error}", "INVALID_JSON") from None
+
+
+def parse_all(text: str) -> Iterator[tuple[int, Any]]:
+    """The values that follow one another in `text`, each with the line on which it starts."""
+    decoder, line, start, end = json.JSONDecoder(), 1, 0, 0
+    while found := _VALUE_START.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+            yield line, _checked(value, MAX_DEPTH)
+        except RecursionError:
+            raise InvalidArgument(
+                f"line {line} is nested more than {MAX_DEPTH} deep", "JSON_TOO_DEEP"
+            ) from None
+        except ValueError as error:
+            raise InvalidArgument(f"line {line} starts invalid JSON: {error}", "INVALID_JSON") from None
 
 
 def canonical(value: Any, what: str) -> bytes:

@@ -1,11 +1,17 @@
 """Looking inside journal records and the parts of messages."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Container, Iterable, Iterator
 
 from google.protobuf.message import Message
 
 from retinue.api.common.v1.parts_pb2 import Blob, Part, Text, ToolCall, Usage
 from retinue.api.sessions.v1.journal_pb2 import Record
+from retinue.core.ids import derived_id
+
+MESSAGE_KINDS = ("user_message", "assistant_message", "tool_result")
+# What every provider accepts.
+_CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 
 
 def kind_of(record: Record) -> str:
@@ -22,6 +28,13 @@ def text_of(parts: Iterable[Part]) -> str:
 
 def calls_of(parts: Iterable[Part]) -> list[ToolCall]:
     return [part.tool_call for part in parts if part.HasField("tool_call")]
+
+
+def usable_call_id(given: str, taken: Container[str], *place: str | int) -> str:
+    """`given`, unless it is missing, malformed or taken; then one made from the call's `place`."""
+    while given in taken or not _CALL_ID.fullmatch(given):
+        given = derived_id("call_", given, *place)
+    return given
 
 
 def payloads(message: Message) -> Iterator[Text | Blob]:

@@ -1,6 +1,7 @@
 """What a token may be allowed to do. Each RPC names its scopes in the protos."""
 
 APPROVALS = "approvals"
+WORKSPACES = "workspaces"
 CLIENT = (
     "sessions.read",
     "sessions.write",
@@ -8,7 +9,7 @@ CLIENT = (
     "agents.write",
     "content.read",
     "content.write",
-    "workspaces",
+    WORKSPACES,
 )
 OPERATOR = "operator"
 # Held by Retinue's own services and by no client.

@@ -1,5 +1,7 @@
 """Text that is safe to store and send, whoever wrote it."""
 
+import html
+
 
 def well_formed(text: str) -> str:
     """Join surrogate pairs and replace lone surrogates, which UTF-8 cannot hold, with U+FFFD."""
@@ -12,3 +14,17 @@ def one_line(text: str, limit: int = 400) -> str:
     """Flatten foreign text for use inside an error message."""
     flat = " ".join(well_formed(text[: 8 * limit]).split())
     return flat if len(flat) <= limit else flat[: limit - 1] + "…"
+
+
+def tagged(tag: str, text: str, **attributes: str) -> str:
+    """A block for a prompt. Nothing in `text` or an attribute can close it or open another."""
+    named = "".join(f' {name}="{html.escape(value)}"' for name, value in attributes.items() if value)
+    return f"<{tag}{named}>\n{html.escape(text, quote=False)}\n</{tag}>"
+
+
+def head_and_tail(text: str, characters: int, note: str = "[…]") -> str:
+    """At most `characters` long, with `note` where the middle was."""
+    if len(text) <= characters:
+        return text
+    room = max(0, characters - len(note) - 2)
+    return f"{text[: room - room // 3]}\n{note}\n{text[len(text) - room // 3 :]}"

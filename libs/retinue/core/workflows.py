@@ -6,10 +6,10 @@ All of it appears in Temporal's histories, so it holds ids and reason codes and 
 from dataclasses import dataclass
 
 TURN = "turn"
-FOLLOW_UP = "follow-up"
 PURGE = "purge"
 
-# Signals to a turn. They only wake it: what was decided is in the database.
+# Signals to a turn. The first carries a reason code. The second carries a `call_place` and only wakes
+# that call: the answer itself is in the journal.
 CANCEL_SIGNAL = "cancel"
 ANSWERED_SIGNAL = "answered"
 
@@ -36,3 +36,7 @@ class TurnRef:
 def workflow_id(workflow: str, session: str, turn: int = 0) -> str:
     """For example `turn/<session>/3`. Temporal refuses a second start under the same id."""
     return f"{workflow}/{session}/{turn}" if turn else f"{workflow}/{session}"
+
+
+def call_place(step: int, position: int) -> str:
+    return f"{step}.{position}"

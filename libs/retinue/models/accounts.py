@@ -21,6 +21,10 @@ class Account:
     key_variable: str | None
 
     @property
+    def preset_name(self) -> str:
+        return self.settings.preset or self.name
+
+    @property
     def has_key(self) -> bool:
         return bool(self.key) or self.settings.api_key_in_keyring
 

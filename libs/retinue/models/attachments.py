@@ -34,12 +34,16 @@ def attach(blob: Blob, preset: Preset) -> Attachment | str:
     data, declared = blob.data, blob.media_type.lower()
     # Providers refuse an image whose declared type is not its real one.
     kind = next((kind for kind, magic in _IMAGE_MAGIC.items() if magic.match(data)), declared)
-    if _TEXTUAL.fullmatch(declared):
+    if is_textual(blob):
         return f"[{_label(blob)}]\n{data.decode('utf-8-sig', 'replace')}"
     is_image = kind in _IMAGE_MAGIC and preset.reads_images and len(data) <= _MAX_IMAGE_BYTES[preset.dialect]
     if data and (is_image or (kind == PDF and preset.reads_pdfs)):
         return Attachment(kind, base64.b64encode(data).decode(), blob.name or "document.pdf")
     return stub(blob)
+
+
+def is_textual(blob: Blob) -> bool:
+    return bool(_TEXTUAL.fullmatch(blob.media_type.lower()))
 
 
 def stub(blob: Blob) -> str:

@@ -29,9 +29,14 @@ class Request:
     temperature: float | None = None
     max_output_tokens: int | None = None
     thinking_tokens: int | None = None
+    output_room: int | None = None
+    """What the model's context leaves for the reply, if its size is known. It lowers a larger cap."""
     request_seconds: float = 0
     """0 means no limit."""
     silence_seconds: float = 120
+
+    def within_room(self, tokens: int) -> int:
+        return min(tokens, self.output_room or tokens)
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,7 @@ OnDelta = Callable[[str, bool], None]
 class Model(Protocol):
     name: str
     """`provider:name`."""
+    preset: str
 
     def body(self, request: Request) -> bytes:
         """Exactly the bytes that `call` sends. Equal requests give equal bytes."""

@@ -9,12 +9,10 @@ from typing import Any
 import httpx2
 
 from retinue.models.anthropic.reader import AnthropicReader
-from retinue.models.anthropic.request import anthropic_body
+from retinue.models.bodies import body_of
 from retinue.models.endpoint import CallFailed, Endpoint
 from retinue.models.model import Failure, OnDelta, Reply, Request
 from retinue.models.openai.reader import OpenAIReader
-from retinue.models.openai.request import openai_body
-from retinue.models.presets import Preset
 from retinue.models.reading import Delta, Reader
 from retinue.models.reasons import Reason
 from retinue.models.sse import Event, EventSplitter
@@ -22,20 +20,18 @@ from retinue.models.sse import Event, EventSplitter
 # Reading a response to its end lets the connection be used again, but a reply does not wait long for that.
 DRAIN_SECONDS = 0.25
 
-_DIALECTS: dict[str, tuple[Callable[[str, Preset, Request], bytes], Callable[[str], Reader]]] = {
-    "openai": (openai_body, OpenAIReader),
-    "anthropic": (anthropic_body, AnthropicReader),
-}
+_READERS: dict[str, Callable[[str], Reader]] = {"openai": OpenAIReader, "anthropic": AnthropicReader}
 
 
 class StreamedModel:
     def __init__(self, name: str, endpoint: Endpoint) -> None:
         self.name = name
         self._endpoint = endpoint
-        self._body, self._new_reader = _DIALECTS[endpoint.account.preset.dialect]
+        self.preset = endpoint.account.preset_name
+        self._new_reader = _READERS[endpoint.account.preset.dialect]
 
     def body(self, request: Request) -> bytes:
-        return self._body(self.name, self._endpoint.account.preset, request)
+        return body_of(self.name, self.preset, request)
 
     async def call(self, request: Request, on_delta: OnDelta) -> Reply | Failure:
         provider = self._endpoint.account.settings

@@ -44,7 +44,7 @@ def _cached(message: bytes) -> bytes:
 
 def _sampling(model: str, request: Request, runs: list[Run]) -> Json:
     budget = max(request.thinking_tokens, MIN_THINKING_TOKENS) if request.thinking_tokens else 0
-    cap = request.max_output_tokens or DEFAULT_MAX_TOKENS + budget
+    cap = request.within_room(request.max_output_tokens or DEFAULT_MAX_TOKENS + budget)
     fields: Json = {"max_tokens": cap}
     if _sets_its_own_sampling(model):
         return {**fields, "thinking": {"type": "adaptive", "display": "summarized"}} if budget else fields

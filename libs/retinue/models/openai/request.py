@@ -28,7 +28,7 @@ def openai_body(model: str, preset: Preset, request: Request) -> bytes:
     if request.temperature is not None:
         fields["temperature"] = request.temperature
     if request.max_output_tokens:
-        fields[preset.token_cap_field] = request.max_output_tokens
+        fields[preset.token_cap_field] = request.within_room(request.max_output_tokens)
     if request.thinking_tokens and preset.thinking_field == "reasoning":
         fields["reasoning"] = {"max_tokens": request.thinking_tokens}
     elif preset.thinking_field == "reasoning_effort" and (effort := _effort(fields["model"], request)):

@@ -217,12 +217,15 @@ class ToolResult(_message.Message):
     OUTPUT_FIELD_NUMBER: _builtins.int
     IS_ERROR_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    APPROVERS_NOTE_FIELD_NUMBER: _builtins.int
     call_id: _builtins.str
     """The id of the call that this answers."""
     is_error: _builtins.bool
     """Whether the call failed or was not run."""
     reason: _builtins.str
     """A stable code for the failure, such as `not_found`, `permission_denied` or `outcome_unknown`."""
+    approvers_note: _builtins.str
+    """What the person who approved the call said, which the model reads with the output."""
     @_builtins.property
     def output(self) -> Global___Text:
         """What the model reads."""
@@ -234,10 +237,11 @@ class ToolResult(_message.Message):
         output: Global___Text | None = ...,
         is_error: _builtins.bool = ...,
         reason: _builtins.str = ...,
+        approvers_note: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["output", b"output"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "is_error", b"is_error", "output", b"output", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approvers_note", b"approvers_note", "call_id", b"call_id", "is_error", b"is_error", "output", b"output", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -30,7 +30,7 @@ from retinue.api.common.v1 import purge_pb2 as retinue_dot_api_dot_common_dot_v1
 from retinue.api.common.v1 import tools_pb2 as retinue_dot_api_dot_common_dot_v1_dot_tools__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(retinue/api/execution/v1/execution.proto\x12\x18retinue.api.execution.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a retinue/api/common/v1/auth.proto\x1a!retinue/api/common/v1/parts.proto\x1a!retinue/api/common/v1/purge.proto\x1a!retinue/api/common/v1/tools.proto\"~\n\x07\x43\x61llKey\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\x12\x15\n\x04step\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\x12\x19\n\x08position\x18\x04 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\"\xbf\x01\n\x0bLedgerEntry\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12.\n\x03key\x18\x02 \x01(\x0b\x32!.retinue.api.execution.v1.CallKey\x12\x0c\n\x04tool\x18\x03 \x01(\t\x12\x32\n\x05state\x18\x04 \x01(\x0e\x32#.retinue.api.execution.v1.CallState\x12.\n\nstart_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"G\n\x10ListToolsRequest\x12$\n\tworkspace\x18\x01 \x01(\tB\x11\xbaH\x0er\x0c\x32\n^\\w{1,64}$\x12\r\n\x05\x61gent\x18\x02 \x01(\t\"\x83\x01\n\x11ListToolsResponse\x12.\n\x05tools\x18\x01 \x03(\x0b\x32\x1f.retinue.api.common.v1.ToolSpec\x12>\n\x0fpermission_mode\x18\x02 \x01(\x0e\x32%.retinue.api.common.v1.PermissionMode\"\xbc\x01\n\x0eRunCallRequest\x12\x36\n\x03key\x18\x01 \x01(\x0b\x32!.retinue.api.execution.v1.CallKeyB\x06\xbaH\x03\xc8\x01\x01\x12*\n\x04tool\x18\x02 \x01(\tB\x1c\xbaH\x19r\x17\x32\x15^[a-zA-Z0-9_-]{1,64}$\x12\x11\n\targuments\x18\x03 \x01(\t\x12$\n\tworkspace\x18\x04 \x01(\tB\x11\xbaH\x0er\x0c\x32\n^\\w{1,64}$\x12\r\n\x05\x61gent\x18\x05 \x01(\t\"D\n\x0fRunCallResponse\x12\x31\n\x06result\x18\x01 \x01(\x0b\x32!.retinue.api.common.v1.ToolResult\"c\n\x10\x43loseTurnRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\x12\x0c\n\x04step\x18\x03 \x01(\x05\"\xb1\x01\n\x11\x43loseTurnResponse\x12I\n\x07results\x18\x01 \x03(\x0b\x32\x38.retinue.api.execution.v1.CloseTurnResponse.ResultsEntry\x1aQ\n\x0cResultsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.retinue.api.common.v1.ToolResult:\x02\x38\x01\"\x83\x01\n\x10ListCallsRequest\x12<\n\x05state\x18\x01 \x01(\x0e\x32#.retinue.api.execution.v1.CallStateB\x08\xbaH\x05\x82\x01\x02\x10\x01\x12\x1d\n\tpage_size\x18\x02 \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\xe8\x07(\x00\x12\x12\n\npage_token\x18\x03 \x01(\t\"b\n\x11ListCallsResponse\x12\x34\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32%.retinue.api.execution.v1.LedgerEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"z\n\x12PurgeLedgerRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x38\n\x05phase\x18\x02 \x01(\x0e\x32!.retinue.api.common.v1.PurgePhaseB\x06\xbaH\x03\xc8\x01\x01\"\x15\n\x13PurgeLedgerResponse*p\n\tCallState\x12\x1a\n\x16\x43\x41LL_STATE_UNSPECIFIED\x10\x00\x12\x16\n\x12\x43\x41LL_STATE_RUNNING\x10\x01\x12\x17\n\x13\x43\x41LL_STATE_FINISHED\x10\x02\x12\x16\n\x12\x43\x41LL_STATE_UNKNOWN\x10\x03\x32\xd6\x04\n\x10\x45xecutionService\x12r\n\tListTools\x12*.retinue.api.execution.v1.ListToolsRequest\x1a+.retinue.api.execution.v1.ListToolsResponse\"\x0c\x8a\xb2\x19\x08internal\x12l\n\x07RunCall\x12(.retinue.api.execution.v1.RunCallRequest\x1a).retinue.api.execution.v1.RunCallResponse\"\x0c\x8a\xb2\x19\x08internal\x12r\n\tCloseTurn\x12*.retinue.api.execution.v1.CloseTurnRequest\x1a+.retinue.api.execution.v1.CloseTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12r\n\tListCalls\x12*.retinue.api.execution.v1.ListCallsRequest\x1a+.retinue.api.execution.v1.ListCallsResponse\"\x0c\x8a\xb2\x19\x08operator\x12x\n\x0bPurgeLedger\x12,.retinue.api.execution.v1.PurgeLedgerRequest\x1a-.retinue.api.execution.v1.PurgeLedgerResponse\"\x0c\x8a\xb2\x19\x08internalb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(retinue/api/execution/v1/execution.proto\x12\x18retinue.api.execution.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a retinue/api/common/v1/auth.proto\x1a!retinue/api/common/v1/parts.proto\x1a!retinue/api/common/v1/purge.proto\x1a!retinue/api/common/v1/tools.proto\"~\n\x07\x43\x61llKey\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\x12\x15\n\x04step\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\x12\x19\n\x08position\x18\x04 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\"\xbf\x01\n\x0bLedgerEntry\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12.\n\x03key\x18\x02 \x01(\x0b\x32!.retinue.api.execution.v1.CallKey\x12\x0c\n\x04tool\x18\x03 \x01(\t\x12\x32\n\x05state\x18\x04 \x01(\x0e\x32#.retinue.api.execution.v1.CallState\x12.\n\nstart_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"G\n\x10ListToolsRequest\x12$\n\tworkspace\x18\x01 \x01(\tB\x11\xbaH\x0er\x0c\x32\n^\\w{1,64}$\x12\r\n\x05\x61gent\x18\x02 \x01(\t\"\x83\x01\n\x11ListToolsResponse\x12.\n\x05tools\x18\x01 \x03(\x0b\x32\x1f.retinue.api.common.v1.ToolSpec\x12>\n\x0fpermission_mode\x18\x02 \x01(\x0e\x32%.retinue.api.common.v1.PermissionMode\"\x89\x01\n\x16SurveyWorkspaceRequest\x12$\n\tworkspace\x18\x01 \x01(\tB\x11\xbaH\x0er\x0c\x32\n^\\w{1,64}$\x12\x1c\n\x0bmax_entries\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12+\n\x1amax_instruction_characters\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\"\x8a\x01\n\x17SurveyWorkspaceResponse\x12\x0f\n\x07\x65ntries\x18\x01 \x03(\t\x12\x13\n\x0b\x65ntry_count\x18\x02 \x01(\x05\x12\x19\n\x11instructions_file\x18\x03 \x01(\t\x12\x14\n\x0cinstructions\x18\x04 \x01(\t\x12\x18\n\x10instructions_cut\x18\x05 \x01(\x08\"\xbc\x01\n\x0eRunCallRequest\x12\x36\n\x03key\x18\x01 \x01(\x0b\x32!.retinue.api.execution.v1.CallKeyB\x06\xbaH\x03\xc8\x01\x01\x12*\n\x04tool\x18\x02 \x01(\tB\x1c\xbaH\x19r\x17\x32\x15^[a-zA-Z0-9_-]{1,64}$\x12\x11\n\targuments\x18\x03 \x01(\t\x12$\n\tworkspace\x18\x04 \x01(\tB\x11\xbaH\x0er\x0c\x32\n^\\w{1,64}$\x12\r\n\x05\x61gent\x18\x05 \x01(\t\"D\n\x0fRunCallResponse\x12\x31\n\x06result\x18\x01 \x01(\x0b\x32!.retinue.api.common.v1.ToolResult\"c\n\x10\x43loseTurnRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\x12\x0c\n\x04step\x18\x03 \x01(\x05\"\xb1\x01\n\x11\x43loseTurnResponse\x12I\n\x07results\x18\x01 \x03(\x0b\x32\x38.retinue.api.execution.v1.CloseTurnResponse.ResultsEntry\x1aQ\n\x0cResultsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.retinue.api.common.v1.ToolResult:\x02\x38\x01\"\x83\x01\n\x10ListCallsRequest\x12<\n\x05state\x18\x01 \x01(\x0e\x32#.retinue.api.execution.v1.CallStateB\x08\xbaH\x05\x82\x01\x02\x10\x01\x12\x1d\n\tpage_size\x18\x02 \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\xe8\x07(\x00\x12\x12\n\npage_token\x18\x03 \x01(\t\"b\n\x11ListCallsResponse\x12\x34\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32%.retinue.api.execution.v1.LedgerEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"z\n\x12PurgeLedgerRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x38\n\x05phase\x18\x02 \x01(\x0e\x32!.retinue.api.common.v1.PurgePhaseB\x06\xbaH\x03\xc8\x01\x01\"\x15\n\x13PurgeLedgerResponse*p\n\tCallState\x12\x1a\n\x16\x43\x41LL_STATE_UNSPECIFIED\x10\x00\x12\x16\n\x12\x43\x41LL_STATE_RUNNING\x10\x01\x12\x17\n\x13\x43\x41LL_STATE_FINISHED\x10\x02\x12\x16\n\x12\x43\x41LL_STATE_UNKNOWN\x10\x03\x32\xdd\x05\n\x10\x45xecutionService\x12r\n\tListTools\x12*.retinue.api.execution.v1.ListToolsRequest\x1a+.retinue.api.execution.v1.ListToolsResponse\"\x0c\x8a\xb2\x19\x08internal\x12\x84\x01\n\x0fSurveyWorkspace\x12\x30.retinue.api.execution.v1.SurveyWorkspaceRequest\x1a\x31.retinue.api.execution.v1.SurveyWorkspaceResponse\"\x0c\x8a\xb2\x19\x08internal\x12l\n\x07RunCall\x12(.retinue.api.execution.v1.RunCallRequest\x1a).retinue.api.execution.v1.RunCallResponse\"\x0c\x8a\xb2\x19\x08internal\x12r\n\tCloseTurn\x12*.retinue.api.execution.v1.CloseTurnRequest\x1a+.retinue.api.execution.v1.CloseTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12r\n\tListCalls\x12*.retinue.api.execution.v1.ListCallsRequest\x1a+.retinue.api.execution.v1.ListCallsResponse\"\x0c\x8a\xb2\x19\x08operator\x12x\n\x0bPurgeLedger\x12,.retinue.api.execution.v1.PurgeLedgerRequest\x1a-.retinue.api.execution.v1.PurgeLedgerResponse\"\x0c\x8a\xb2\x19\x08internalb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -47,6 +47,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CALLKEY'].fields_by_name['position']._serialized_options = b'\272H\004\032\002(\000'
   _globals['_LISTTOOLSREQUEST'].fields_by_name['workspace']._loaded_options = None
   _globals['_LISTTOOLSREQUEST'].fields_by_name['workspace']._serialized_options = b'\272H\016r\0142\n^\\w{1,64}$'
+  _globals['_SURVEYWORKSPACEREQUEST'].fields_by_name['workspace']._loaded_options = None
+  _globals['_SURVEYWORKSPACEREQUEST'].fields_by_name['workspace']._serialized_options = b'\272H\016r\0142\n^\\w{1,64}$'
+  _globals['_SURVEYWORKSPACEREQUEST'].fields_by_name['max_entries']._loaded_options = None
+  _globals['_SURVEYWORKSPACEREQUEST'].fields_by_name['max_entries']._serialized_options = b'\272H\004\032\002(\000'
+  _globals['_SURVEYWORKSPACEREQUEST'].fields_by_name['max_instruction_characters']._loaded_options = None
+  _globals['_SURVEYWORKSPACEREQUEST'].fields_by_name['max_instruction_characters']._serialized_options = b'\272H\004\032\002(\000'
   _globals['_RUNCALLREQUEST'].fields_by_name['key']._loaded_options = None
   _globals['_RUNCALLREQUEST'].fields_by_name['key']._serialized_options = b'\272H\003\310\001\001'
   _globals['_RUNCALLREQUEST'].fields_by_name['tool']._loaded_options = None
@@ -69,6 +75,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PURGELEDGERREQUEST'].fields_by_name['phase']._serialized_options = b'\272H\003\310\001\001'
   _globals['_EXECUTIONSERVICE'].methods_by_name['ListTools']._loaded_options = None
   _globals['_EXECUTIONSERVICE'].methods_by_name['ListTools']._serialized_options = b'\212\262\031\010internal'
+  _globals['_EXECUTIONSERVICE'].methods_by_name['SurveyWorkspace']._loaded_options = None
+  _globals['_EXECUTIONSERVICE'].methods_by_name['SurveyWorkspace']._serialized_options = b'\212\262\031\010internal'
   _globals['_EXECUTIONSERVICE'].methods_by_name['RunCall']._loaded_options = None
   _globals['_EXECUTIONSERVICE'].methods_by_name['RunCall']._serialized_options = b'\212\262\031\010internal'
   _globals['_EXECUTIONSERVICE'].methods_by_name['CloseTurn']._loaded_options = None
@@ -77,8 +85,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EXECUTIONSERVICE'].methods_by_name['ListCalls']._serialized_options = b'\212\262\031\010operator'
   _globals['_EXECUTIONSERVICE'].methods_by_name['PurgeLedger']._loaded_options = None
   _globals['_EXECUTIONSERVICE'].methods_by_name['PurgeLedger']._serialized_options = b'\212\262\031\010internal'
-  _globals['_CALLSTATE']._serialized_start=1723
-  _globals['_CALLSTATE']._serialized_end=1835
+  _globals['_CALLSTATE']._serialized_start=2004
+  _globals['_CALLSTATE']._serialized_end=2116
   _globals['_CALLKEY']._serialized_start=271
   _globals['_CALLKEY']._serialized_end=397
   _globals['_LEDGERENTRY']._serialized_start=400
@@ -87,24 +95,28 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTTOOLSREQUEST']._serialized_end=664
   _globals['_LISTTOOLSRESPONSE']._serialized_start=667
   _globals['_LISTTOOLSRESPONSE']._serialized_end=798
-  _globals['_RUNCALLREQUEST']._serialized_start=801
-  _globals['_RUNCALLREQUEST']._serialized_end=989
-  _globals['_RUNCALLRESPONSE']._serialized_start=991
-  _globals['_RUNCALLRESPONSE']._serialized_end=1059
-  _globals['_CLOSETURNREQUEST']._serialized_start=1061
-  _globals['_CLOSETURNREQUEST']._serialized_end=1160
-  _globals['_CLOSETURNRESPONSE']._serialized_start=1163
-  _globals['_CLOSETURNRESPONSE']._serialized_end=1340
-  _globals['_CLOSETURNRESPONSE_RESULTSENTRY']._serialized_start=1259
-  _globals['_CLOSETURNRESPONSE_RESULTSENTRY']._serialized_end=1340
-  _globals['_LISTCALLSREQUEST']._serialized_start=1343
-  _globals['_LISTCALLSREQUEST']._serialized_end=1474
-  _globals['_LISTCALLSRESPONSE']._serialized_start=1476
-  _globals['_LISTCALLSRESPONSE']._serialized_end=1574
-  _globals['_PURGELEDGERREQUEST']._serialized_start=1576
-  _globals['_PURGELEDGERREQUEST']._serialized_end=1698
-  _globals['_PURGELEDGERRESPONSE']._serialized_start=1700
-  _globals['_PURGELEDGERRESPONSE']._serialized_end=1721
-  _globals['_EXECUTIONSERVICE']._serialized_start=1838
-  _globals['_EXECUTIONSERVICE']._serialized_end=2436
+  _globals['_SURVEYWORKSPACEREQUEST']._serialized_start=801
+  _globals['_SURVEYWORKSPACEREQUEST']._serialized_end=938
+  _globals['_SURVEYWORKSPACERESPONSE']._serialized_start=941
+  _globals['_SURVEYWORKSPACERESPONSE']._serialized_end=1079
+  _globals['_RUNCALLREQUEST']._serialized_start=1082
+  _globals['_RUNCALLREQUEST']._serialized_end=1270
+  _globals['_RUNCALLRESPONSE']._serialized_start=1272
+  _globals['_RUNCALLRESPONSE']._serialized_end=1340
+  _globals['_CLOSETURNREQUEST']._serialized_start=1342
+  _globals['_CLOSETURNREQUEST']._serialized_end=1441
+  _globals['_CLOSETURNRESPONSE']._serialized_start=1444
+  _globals['_CLOSETURNRESPONSE']._serialized_end=1621
+  _globals['_CLOSETURNRESPONSE_RESULTSENTRY']._serialized_start=1540
+  _globals['_CLOSETURNRESPONSE_RESULTSENTRY']._serialized_end=1621
+  _globals['_LISTCALLSREQUEST']._serialized_start=1624
+  _globals['_LISTCALLSREQUEST']._serialized_end=1755
+  _globals['_LISTCALLSRESPONSE']._serialized_start=1757
+  _globals['_LISTCALLSRESPONSE']._serialized_end=1855
+  _globals['_PURGELEDGERREQUEST']._serialized_start=1857
+  _globals['_PURGELEDGERREQUEST']._serialized_end=1979
+  _globals['_PURGELEDGERRESPONSE']._serialized_start=1981
+  _globals['_PURGELEDGERRESPONSE']._serialized_end=2002
+  _globals['_EXECUTIONSERVICE']._serialized_start=2119
+  _globals['_EXECUTIONSERVICE']._serialized_end=2852
 # @@protoc_insertion_point(module_scope)

@@ -182,6 +182,76 @@ class ListToolsResponse(_message.Message):
 Global___ListToolsResponse: _TypeAlias = ListToolsResponse  # noqa: Y015
 
 @_typing.final
+class SurveyWorkspaceRequest(_message.Message):
+    """Asks what the model should be told of a workspace."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    MAX_ENTRIES_FIELD_NUMBER: _builtins.int
+    MAX_INSTRUCTION_CHARACTERS_FIELD_NUMBER: _builtins.int
+    workspace: _builtins.str
+    """The session's workspace, which need not exist yet."""
+    max_entries: _builtins.int
+    """The most entries to return."""
+    max_instruction_characters: _builtins.int
+    """The most characters of instructions to return; with 0 they are not read."""
+    def __init__(
+        self,
+        *,
+        workspace: _builtins.str = ...,
+        max_entries: _builtins.int = ...,
+        max_instruction_characters: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_entries", b"max_entries", "max_instruction_characters", b"max_instruction_characters", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SurveyWorkspaceRequest: _TypeAlias = SurveyWorkspaceRequest  # noqa: Y015
+
+@_typing.final
+class SurveyWorkspaceResponse(_message.Message):
+    """The top of a workspace."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    ENTRY_COUNT_FIELD_NUMBER: _builtins.int
+    INSTRUCTIONS_FILE_FIELD_NUMBER: _builtins.int
+    INSTRUCTIONS_FIELD_NUMBER: _builtins.int
+    INSTRUCTIONS_CUT_FIELD_NUMBER: _builtins.int
+    entry_count: _builtins.int
+    """How many there are in all."""
+    instructions_file: _builtins.str
+    """The first of `RETINUE.md`, `AGENTS.md` and `agents.md` that exists."""
+    instructions: _builtins.str
+    """The start of that file; empty if it cannot be read."""
+    instructions_cut: _builtins.bool
+    """Whether the file goes on."""
+    @_builtins.property
+    def entries(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The first of its top-level entries, sorted. A folder's name ends in a slash."""
+
+    def __init__(
+        self,
+        *,
+        entries: _abc.Iterable[_builtins.str] | None = ...,
+        entry_count: _builtins.int = ...,
+        instructions_file: _builtins.str = ...,
+        instructions: _builtins.str = ...,
+        instructions_cut: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries", "entry_count", b"entry_count", "instructions", b"instructions", "instructions_cut", b"instructions_cut", "instructions_file", b"instructions_file"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SurveyWorkspaceResponse: _TypeAlias = SurveyWorkspaceResponse  # noqa: Y015
+
+@_typing.final
 class RunCallRequest(_message.Message):
     """A call that has been validated and permitted."""
 

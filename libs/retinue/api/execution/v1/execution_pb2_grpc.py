@@ -40,6 +40,11 @@ class ExecutionServiceStub(object):
                 request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListToolsRequest.SerializeToString,
                 response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListToolsResponse.FromString,
                 _registered_method=True)
+        self.SurveyWorkspace = channel.unary_unary(
+                '/retinue.api.execution.v1.ExecutionService/SurveyWorkspace',
+                request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.SurveyWorkspaceRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.SurveyWorkspaceResponse.FromString,
+                _registered_method=True)
         self.RunCall = channel.unary_unary(
                 '/retinue.api.execution.v1.ExecutionService/RunCall',
                 request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.RunCallRequest.SerializeToString,
@@ -68,6 +73,13 @@ class ExecutionServiceServicer(object):
 
     def ListTools(self, request, context):
         """The tools that a turn may be offered, and the mode remembered for its workspace.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SurveyWorkspace(self, request, context):
+        """What the model is told of a workspace.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -108,6 +120,11 @@ def add_ExecutionServiceServicer_to_server(servicer, server):
                     servicer.ListTools,
                     request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListToolsRequest.FromString,
                     response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListToolsResponse.SerializeToString,
+            ),
+            'SurveyWorkspace': grpc.unary_unary_rpc_method_handler(
+                    servicer.SurveyWorkspace,
+                    request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.SurveyWorkspaceRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.SurveyWorkspaceResponse.SerializeToString,
             ),
             'RunCall': grpc.unary_unary_rpc_method_handler(
                     servicer.RunCall,
@@ -158,6 +175,33 @@ class ExecutionService(object):
             '/retinue.api.execution.v1.ExecutionService/ListTools',
             retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListToolsRequest.SerializeToString,
             retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListToolsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SurveyWorkspace(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.execution.v1.ExecutionService/SurveyWorkspace',
+            retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.SurveyWorkspaceRequest.SerializeToString,
+            retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.SurveyWorkspaceResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -35,6 +35,8 @@ class ExecutionServiceStub:
     def __new__(cls, channel: _aio.Channel) -> ExecutionServiceAsyncStub: ...
     ListTools: _grpc.UnaryUnaryMultiCallable[_execution_pb2.ListToolsRequest, _execution_pb2.ListToolsResponse]
     """The tools that a turn may be offered, and the mode remembered for its workspace."""
+    SurveyWorkspace: _grpc.UnaryUnaryMultiCallable[_execution_pb2.SurveyWorkspaceRequest, _execution_pb2.SurveyWorkspaceResponse]
+    """What the model is told of a workspace."""
     RunCall: _grpc.UnaryUnaryMultiCallable[_execution_pb2.RunCallRequest, _execution_pb2.RunCallResponse]
     """Runs a call, or attaches to it if its key is known. The call outlives this RPC."""
     CloseTurn: _grpc.UnaryUnaryMultiCallable[_execution_pb2.CloseTurnRequest, _execution_pb2.CloseTurnResponse]
@@ -51,6 +53,8 @@ class ExecutionServiceAsyncStub(ExecutionServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListTools: _aio.UnaryUnaryMultiCallable[_execution_pb2.ListToolsRequest, _execution_pb2.ListToolsResponse]  # type: ignore[assignment]
     """The tools that a turn may be offered, and the mode remembered for its workspace."""
+    SurveyWorkspace: _aio.UnaryUnaryMultiCallable[_execution_pb2.SurveyWorkspaceRequest, _execution_pb2.SurveyWorkspaceResponse]  # type: ignore[assignment]
+    """What the model is told of a workspace."""
     RunCall: _aio.UnaryUnaryMultiCallable[_execution_pb2.RunCallRequest, _execution_pb2.RunCallResponse]  # type: ignore[assignment]
     """Runs a call, or attaches to it if its key is known. The call outlives this RPC."""
     CloseTurn: _aio.UnaryUnaryMultiCallable[_execution_pb2.CloseTurnRequest, _execution_pb2.CloseTurnResponse]  # type: ignore[assignment]
@@ -70,6 +74,14 @@ class ExecutionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_execution_pb2.ListToolsResponse, _abc.Awaitable[_execution_pb2.ListToolsResponse]]:
         """The tools that a turn may be offered, and the mode remembered for its workspace."""
+
+    @_abc_1.abstractmethod
+    def SurveyWorkspace(
+        self,
+        request: _execution_pb2.SurveyWorkspaceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_execution_pb2.SurveyWorkspaceResponse, _abc.Awaitable[_execution_pb2.SurveyWorkspaceResponse]]:
+        """What the model is told of a workspace."""
 
     @_abc_1.abstractmethod
     def RunCall(

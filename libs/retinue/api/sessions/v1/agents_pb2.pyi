@@ -20,6 +20,34 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _OverflowPolicy:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _OverflowPolicyEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_OverflowPolicy.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    OVERFLOW_POLICY_UNSPECIFIED: _OverflowPolicy.ValueType  # 0
+    """The installation's choice; else request approval in an interactive turn, and compress in any other."""
+    OVERFLOW_POLICY_REQUEST_APPROVAL: _OverflowPolicy.ValueType  # 1
+    """Ask, and on yes compress the turn and go on."""
+    OVERFLOW_POLICY_AUTO_COMPRESS: _OverflowPolicy.ValueType  # 2
+    """Compress the turn without asking."""
+    OVERFLOW_POLICY_FAIL_GRACEFULLY: _OverflowPolicy.ValueType  # 3
+    """End the turn with a message that explains why."""
+
+class OverflowPolicy(_OverflowPolicy, metaclass=_OverflowPolicyEnumTypeWrapper):
+    """What happens when the current turn alone does not fit the model."""
+
+OVERFLOW_POLICY_UNSPECIFIED: OverflowPolicy.ValueType  # 0
+"""The installation's choice; else request approval in an interactive turn, and compress in any other."""
+OVERFLOW_POLICY_REQUEST_APPROVAL: OverflowPolicy.ValueType  # 1
+"""Ask, and on yes compress the turn and go on."""
+OVERFLOW_POLICY_AUTO_COMPRESS: OverflowPolicy.ValueType  # 2
+"""Compress the turn without asking."""
+OVERFLOW_POLICY_FAIL_GRACEFULLY: OverflowPolicy.ValueType  # 3
+"""End the turn with a message that explains why."""
+Global___OverflowPolicy: _TypeAlias = OverflowPolicy  # noqa: Y015
+
 class _RuleEffect:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -65,6 +93,7 @@ class Agent(_message.Message):
     PERMISSION_RULES_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
     OUTPUT_SCHEMA_FIELD_NUMBER: _builtins.int
+    CONTEXT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Unique within the tenant."""
     revision: _builtins.int
@@ -97,6 +126,10 @@ class Agent(_message.Message):
     def limits(self) -> Global___Limits:
         """Limits tighter than the installation's."""
 
+    @_builtins.property
+    def context(self) -> Global___ContextSettings:
+        """How its requests are put together."""
+
     def __init__(
         self,
         *,
@@ -111,14 +144,47 @@ class Agent(_message.Message):
         permission_rules: _abc.Iterable[Global___PermissionRule] | None = ...,
         limits: Global___Limits | None = ...,
         output_schema: _builtins.str = ...,
+        context: Global___ContextSettings | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits", "model_settings", b"model_settings", "tools", b"tools"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["context", b"context", "limits", b"limits", "model_settings", b"model_settings", "tools", b"tools"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fallback_models", b"fallback_models", "instructions", b"instructions", "limits", b"limits", "model", b"model", "model_settings", b"model_settings", "name", b"name", "output_schema", b"output_schema", "permission_mode", b"permission_mode", "permission_rules", b"permission_rules", "revision", b"revision", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["context", b"context", "fallback_models", b"fallback_models", "instructions", b"instructions", "limits", b"limits", "model", b"model", "model_settings", b"model_settings", "name", b"name", "output_schema", b"output_schema", "permission_mode", b"permission_mode", "permission_rules", b"permission_rules", "revision", b"revision", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Agent: _TypeAlias = Agent  # noqa: Y015
+
+@_typing.final
+class ContextSettings(_message.Message):
+    """How an agent's requests are put together."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POLICY_FIELD_NUMBER: _builtins.int
+    HOOKS_FIELD_NUMBER: _builtins.int
+    OVERFLOW_POLICY_FIELD_NUMBER: _builtins.int
+    policy: _builtins.str
+    """The plugin that chooses what goes into a request; empty means the installation's."""
+    overflow_policy: Global___OverflowPolicy.ValueType
+    """The last resort of overflow recovery."""
+    @_builtins.property
+    def hooks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Plugins that run before each model call, after the installation's."""
+
+    def __init__(
+        self,
+        *,
+        policy: _builtins.str = ...,
+        hooks: _abc.Iterable[_builtins.str] | None = ...,
+        overflow_policy: Global___OverflowPolicy.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hooks", b"hooks", "overflow_policy", b"overflow_policy", "policy", b"policy"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ContextSettings: _TypeAlias = ContextSettings  # noqa: Y015
 
 @_typing.final
 class ToolNames(_message.Message):

@@ -26,47 +26,53 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from retinue.api.common.v1 import parts_pb2 as retinue_dot_api_dot_common_dot_v1_dot_parts__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%retinue/api/sessions/v1/journal.proto\x12\x17retinue.api.sessions.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!retinue/api/common/v1/parts.proto\"\xe9\x07\n\x06Record\x12\x0b\n\x03seq\x18\x01 \x01(\x03\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x37\n\nprovenance\x18\x03 \x01(\x0b\x32#.retinue.api.sessions.v1.Provenance\x12\x0c\n\x04turn\x18\x04 \x01(\x05\x12\x0c\n\x04step\x18\x05 \x01(\x05\x12\x10\n\x08position\x18\x06 \x01(\x05\x12<\n\x0cuser_message\x18\n \x01(\x0b\x32$.retinue.api.sessions.v1.UserMessageH\x00\x12\x46\n\x11\x61ssistant_message\x18\x0b \x01(\x0b\x32).retinue.api.sessions.v1.AssistantMessageH\x00\x12\x38\n\x0btool_result\x18\x0c \x01(\x0b\x32!.retinue.api.common.v1.ToolResultH\x00\x12\x37\n\tknowledge\x18\r \x01(\x0b\x32\".retinue.api.sessions.v1.KnowledgeH\x00\x12@\n\x0e\x61pproval_asked\x18\x0f \x01(\x0b\x32&.retinue.api.sessions.v1.ApprovalAskedH\x00\x12\x46\n\x11\x61pproval_answered\x18\x10 \x01(\x0b\x32).retinue.api.sessions.v1.ApprovalAnsweredH\x00\x12<\n\x0cturn_started\x18\x11 \x01(\x0b\x32$.retinue.api.sessions.v1.TurnStartedH\x00\x12\x38\n\nturn_ended\x18\x12 \x01(\x0b\x32\".retinue.api.sessions.v1.TurnEndedH\x00\x12<\n\x0cstate_change\x18\x13 \x01(\x0b\x32$.retinue.api.sessions.v1.StateChangeH\x00\x12@\n\x0equestion_asked\x18\x14 \x01(\x0b\x32&.retinue.api.sessions.v1.QuestionAskedH\x00\x12G\n\x12\x63lient_tool_called\x18\x15 \x01(\x0b\x32).retinue.api.sessions.v1.ClientToolCalledH\x00\x12\x37\n\tchecklist\x18\x16 \x01(\x0b\x32\".retinue.api.sessions.v1.ChecklistH\x00\x12<\n\x0cmodel_failed\x18\x17 \x01(\x0b\x32$.retinue.api.sessions.v1.ModelFailedH\x00\x42\x06\n\x04kind\"`\n\nProvenance\x12\x32\n\x05trust\x18\x01 \x01(\x0e\x32#.retinue.api.sessions.v1.TrustClass\x12\r\n\x05\x61\x63tor\x18\x02 \x01(\t\x12\x0f\n\x07\x63hannel\x18\x03 \x01(\t\"M\n\x0bUserMessage\x12\x12\n\nmessage_id\x18\x01 \x01(\t\x12*\n\x05parts\x18\x02 \x03(\x0b\x32\x1b.retinue.api.common.v1.Part\"\xda\x01\n\x10\x41ssistantMessage\x12*\n\x05parts\x18\x01 \x03(\x0b\x32\x1b.retinue.api.common.v1.Part\x12\r\n\x05model\x18\x02 \x01(\t\x12+\n\x05usage\x18\x03 \x01(\x0b\x32\x1c.retinue.api.common.v1.Usage\x12\x36\n\x0bstop_reason\x18\x04 \x01(\x0e\x32!.retinue.api.common.v1.StopReason\x12\x0f\n\x07\x61ttempt\x18\x05 \x01(\x05\x12\x15\n\rschema_errors\x18\x06 \x03(\t\"V\n\tKnowledge\x12\r\n\x05title\x18\x01 \x01(\t\x12)\n\x04text\x18\x02 \x01(\x0b\x32\x1b.retinue.api.common.v1.Text\x12\x0f\n\x07is_json\x18\x03 \x01(\x08\"\x9f\x01\n\rApprovalAsked\x12\n\n\x02id\x18\x01 \x01(\t\x12-\n\x04\x63\x61ll\x18\x02 \x01(\x0b\x32\x1f.retinue.api.common.v1.ToolCall\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\x12\x16\n\x0e\x61pprover_scope\x18\x04 \x01(\t\x12,\n\x08\x64\x65\x61\x64line\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"@\n\x10\x41pprovalAnswered\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08\x61pproved\x18\x02 \x01(\x08\x12\x0e\n\x06reason\x18\x03 \x01(\t\"}\n\rQuestionAsked\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x63\x61ll_id\x18\x02 \x01(\t\x12\x10\n\x08question\x18\x03 \x01(\t\x12\x0f\n\x07\x63hoices\x18\x04 \x03(\t\x12,\n\x08\x64\x65\x61\x64line\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x95\x01\n\x10\x43lientToolCalled\x12\n\n\x02id\x18\x01 \x01(\t\x12-\n\x04\x63\x61ll\x18\x02 \x01(\x0b\x32\x1f.retinue.api.common.v1.ToolCall\x12,\n\x08\x64\x65\x61\x64line\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\x10unsafe_to_repeat\x18\x04 \x01(\x08\"i\n\tChecklist\x12\x36\n\x05items\x18\x01 \x03(\x0b\x32\'.retinue.api.sessions.v1.Checklist.Item\x1a$\n\x04Item\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\"\\\n\x0bModelFailed\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x05 \x01(\x05\"1\n\x0bTurnStarted\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12\x13\n\x0binteractive\x18\x02 \x01(\x08\"\xbb\x01\n\tTurnEnded\x12\x33\n\x06status\x18\x01 \x01(\x0e\x32#.retinue.api.sessions.v1.TurnStatus\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12+\n\x05usage\x18\x04 \x01(\x0b\x32\x1c.retinue.api.common.v1.Usage\x12+\n\x06\x61nswer\x18\x05 \x01(\x0b\x32\x1b.retinue.api.common.v1.Text\"T\n\x0bStateChange\x12\x1a\n\x12transcript_cleared\x18\x01 \x01(\x08\x12\x19\n\x11knowledge_cleared\x18\x02 \x01(\x08\x12\x0e\n\x06\x63losed\x18\x03 \x01(\x08\"w\n\x05\x44\x65lta\x12\x0c\n\x04turn\x18\x01 \x01(\x05\x12\x0c\n\x04step\x18\x02 \x01(\x05\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x05\x12\x0e\n\x06offset\x18\x04 \x01(\x05\x12\x0c\n\x04text\x18\x05 \x01(\t\x12\x10\n\x08thinking\x18\x06 \x01(\x08\x12\x11\n\tafter_seq\x18\x07 \x01(\x03*}\n\nTrustClass\x12\x1b\n\x17TRUST_CLASS_UNSPECIFIED\x10\x00\x12\x18\n\x14TRUST_CLASS_GUARDIAN\x10\x01\x12\x1f\n\x1bTRUST_CLASS_TRUSTED_CONTACT\x10\x02\x12\x17\n\x13TRUST_CLASS_UNKNOWN\x10\x03*\x96\x01\n\nTurnStatus\x12\x1b\n\x17TURN_STATUS_UNSPECIFIED\x10\x00\x12\x19\n\x15TURN_STATUS_COMPLETED\x10\x01\x12\x19\n\x15TURN_STATUS_CANCELLED\x10\x02\x12\x1d\n\x19TURN_STATUS_LIMIT_REACHED\x10\x03\x12\x16\n\x12TURN_STATUS_FAILED\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%retinue/api/sessions/v1/journal.proto\x12\x17retinue.api.sessions.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a!retinue/api/common/v1/parts.proto\"\xe2\x08\n\x06Record\x12\x0b\n\x03seq\x18\x01 \x01(\x03\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x37\n\nprovenance\x18\x03 \x01(\x0b\x32#.retinue.api.sessions.v1.Provenance\x12\x0c\n\x04turn\x18\x04 \x01(\x05\x12\x0c\n\x04step\x18\x05 \x01(\x05\x12\x10\n\x08position\x18\x06 \x01(\x05\x12<\n\x0cuser_message\x18\n \x01(\x0b\x32$.retinue.api.sessions.v1.UserMessageH\x00\x12\x46\n\x11\x61ssistant_message\x18\x0b \x01(\x0b\x32).retinue.api.sessions.v1.AssistantMessageH\x00\x12\x38\n\x0btool_result\x18\x0c \x01(\x0b\x32!.retinue.api.common.v1.ToolResultH\x00\x12\x37\n\tknowledge\x18\r \x01(\x0b\x32\".retinue.api.sessions.v1.KnowledgeH\x00\x12\x33\n\x07summary\x18\x0e \x01(\x0b\x32 .retinue.api.sessions.v1.SummaryH\x00\x12@\n\x0e\x61pproval_asked\x18\x0f \x01(\x0b\x32&.retinue.api.sessions.v1.ApprovalAskedH\x00\x12\x46\n\x11\x61pproval_answered\x18\x10 \x01(\x0b\x32).retinue.api.sessions.v1.ApprovalAnsweredH\x00\x12<\n\x0cturn_started\x18\x11 \x01(\x0b\x32$.retinue.api.sessions.v1.TurnStartedH\x00\x12\x38\n\nturn_ended\x18\x12 \x01(\x0b\x32\".retinue.api.sessions.v1.TurnEndedH\x00\x12<\n\x0cstate_change\x18\x13 \x01(\x0b\x32$.retinue.api.sessions.v1.StateChangeH\x00\x12@\n\x0equestion_asked\x18\x14 \x01(\x0b\x32&.retinue.api.sessions.v1.QuestionAskedH\x00\x12G\n\x12\x63lient_tool_called\x18\x15 \x01(\x0b\x32).retinue.api.sessions.v1.ClientToolCalledH\x00\x12\x37\n\tchecklist\x18\x16 \x01(\x0b\x32\".retinue.api.sessions.v1.ChecklistH\x00\x12<\n\x0cmodel_failed\x18\x17 \x01(\x0b\x32$.retinue.api.sessions.v1.ModelFailedH\x00\x12\x42\n\x0f\x63ontext_reduced\x18\x18 \x01(\x0b\x32\'.retinue.api.sessions.v1.ContextReducedH\x00\x42\x06\n\x04kind\"`\n\nProvenance\x12\x32\n\x05trust\x18\x01 \x01(\x0e\x32#.retinue.api.sessions.v1.TrustClass\x12\r\n\x05\x61\x63tor\x18\x02 \x01(\t\x12\x0f\n\x07\x63hannel\x18\x03 \x01(\t\"M\n\x0bUserMessage\x12\x12\n\nmessage_id\x18\x01 \x01(\t\x12*\n\x05parts\x18\x02 \x03(\x0b\x32\x1b.retinue.api.common.v1.Part\"\xf4\x01\n\x10\x41ssistantMessage\x12*\n\x05parts\x18\x01 \x03(\x0b\x32\x1b.retinue.api.common.v1.Part\x12\r\n\x05model\x18\x02 \x01(\t\x12+\n\x05usage\x18\x03 \x01(\x0b\x32\x1c.retinue.api.common.v1.Usage\x12\x36\n\x0bstop_reason\x18\x04 \x01(\x0e\x32!.retinue.api.common.v1.StopReason\x12\x0f\n\x07\x61ttempt\x18\x05 \x01(\x05\x12\x15\n\rschema_errors\x18\x06 \x03(\t\x12\x18\n\x10\x65stimated_tokens\x18\x07 \x01(\x03\"\xa8\x01\n\x07Summary\x12)\n\x04text\x18\x01 \x01(\x0b\x32\x1b.retinue.api.common.v1.Text\x12\x11\n\tfirst_seq\x18\x02 \x01(\x03\x12\x10\n\x08last_seq\x18\x03 \x01(\x03\x12\x11\n\tkept_seqs\x18\x04 \x03(\x03\x12\r\n\x05model\x18\x05 \x01(\t\x12+\n\x05usage\x18\x06 \x01(\x0b\x32\x1c.retinue.api.common.v1.Usage\"\x85\x01\n\x0e\x43ontextReduced\x12\x35\n\treduction\x18\x01 \x01(\x0e\x32\".retinue.api.sessions.v1.Reduction\x12\x15\n\rtokens_before\x18\x02 \x01(\x03\x12\x14\n\x0ctokens_after\x18\x03 \x01(\x03\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\x05\"V\n\tKnowledge\x12\r\n\x05title\x18\x01 \x01(\t\x12)\n\x04text\x18\x02 \x01(\x0b\x32\x1b.retinue.api.common.v1.Text\x12\x0f\n\x07is_json\x18\x03 \x01(\x08\"\x9f\x01\n\rApprovalAsked\x12\n\n\x02id\x18\x01 \x01(\t\x12-\n\x04\x63\x61ll\x18\x02 \x01(\x0b\x32\x1f.retinue.api.common.v1.ToolCall\x12\r\n\x05\x63\x61use\x18\x03 \x01(\t\x12\x16\n\x0e\x61pprover_scope\x18\x04 \x01(\t\x12,\n\x08\x64\x65\x61\x64line\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"@\n\x10\x41pprovalAnswered\x12\n\n\x02id\x18\x01 \x01(\t\x12\x10\n\x08\x61pproved\x18\x02 \x01(\x08\x12\x0e\n\x06reason\x18\x03 \x01(\t\"}\n\rQuestionAsked\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x63\x61ll_id\x18\x02 \x01(\t\x12\x10\n\x08question\x18\x03 \x01(\t\x12\x0f\n\x07\x63hoices\x18\x04 \x03(\t\x12,\n\x08\x64\x65\x61\x64line\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xad\x01\n\x10\x43lientToolCalled\x12\n\n\x02id\x18\x01 \x01(\t\x12-\n\x04\x63\x61ll\x18\x02 \x01(\x0b\x32\x1f.retinue.api.common.v1.ToolCall\x12,\n\x08\x64\x65\x61\x64line\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x18\n\x10unsafe_to_repeat\x18\x04 \x01(\x08\x12\x16\n\x0e\x61pprovers_note\x18\x05 \x01(\t\"i\n\tChecklist\x12\x36\n\x05items\x18\x01 \x03(\x0b\x32\'.retinue.api.sessions.v1.Checklist.Item\x1a$\n\x04Item\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\"\xa1\x01\n\x0bModelFailed\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x05 \x01(\x05\x12\x14\n\x0climit_tokens\x18\x06 \x01(\x03\x12\x13\n\x0bused_tokens\x18\x07 \x01(\x03\x12\x18\n\x10\x65stimated_tokens\x18\x08 \x01(\x03\"1\n\x0bTurnStarted\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12\x13\n\x0binteractive\x18\x02 \x01(\x08\"\xbb\x01\n\tTurnEnded\x12\x33\n\x06status\x18\x01 \x01(\x0e\x32#.retinue.api.sessions.v1.TurnStatus\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12+\n\x05usage\x18\x04 \x01(\x0b\x32\x1c.retinue.api.common.v1.Usage\x12+\n\x06\x61nswer\x18\x05 \x01(\x0b\x32\x1b.retinue.api.common.v1.Text\"T\n\x0bStateChange\x12\x1a\n\x12transcript_cleared\x18\x01 \x01(\x08\x12\x19\n\x11knowledge_cleared\x18\x02 \x01(\x08\x12\x0e\n\x06\x63losed\x18\x03 \x01(\x08\"w\n\x05\x44\x65lta\x12\x0c\n\x04turn\x18\x01 \x01(\x05\x12\x0c\n\x04step\x18\x02 \x01(\x05\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x05\x12\x0e\n\x06offset\x18\x04 \x01(\x05\x12\x0c\n\x04text\x18\x05 \x01(\t\x12\x10\n\x08thinking\x18\x06 \x01(\x08\x12\x11\n\tafter_seq\x18\x07 \x01(\x03*}\n\nTrustClass\x12\x1b\n\x17TRUST_CLASS_UNSPECIFIED\x10\x00\x12\x18\n\x14TRUST_CLASS_GUARDIAN\x10\x01\x12\x1f\n\x1bTRUST_CLASS_TRUSTED_CONTACT\x10\x02\x12\x17\n\x13TRUST_CLASS_UNKNOWN\x10\x03*\xf4\x01\n\tReduction\x12\x19\n\x15REDUCTION_UNSPECIFIED\x10\x00\x12\x18\n\x14REDUCTION_COMPACTION\x10\x01\x12\x1f\n\x1bREDUCTION_FORCED_COMPACTION\x10\x02\x12\x1e\n\x1aREDUCTION_CUT_TOOL_RESULTS\x10\x03\x12\x18\n\x14REDUCTION_STUB_MEDIA\x10\x04\x12\x1c\n\x18REDUCTION_MINIMAL_BLOCKS\x10\x05\x12\x1b\n\x17REDUCTION_COMPRESS_TURN\x10\x06\x12\x1c\n\x18REDUCTION_LEAVE_OUT_TURN\x10\x07*\x96\x01\n\nTurnStatus\x12\x1b\n\x17TURN_STATUS_UNSPECIFIED\x10\x00\x12\x19\n\x15TURN_STATUS_COMPLETED\x10\x01\x12\x19\n\x15TURN_STATUS_CANCELLED\x10\x02\x12\x1d\n\x19TURN_STATUS_LIMIT_REACHED\x10\x03\x12\x16\n\x12TURN_STATUS_FAILED\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'retinue.api.sessions.v1.journal_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_TRUSTCLASS']._serialized_start=2780
-  _globals['_TRUSTCLASS']._serialized_end=2905
-  _globals['_TURNSTATUS']._serialized_start=2908
-  _globals['_TURNSTATUS']._serialized_end=3058
+  _globals['_TRUSTCLASS']._serialized_start=3328
+  _globals['_TRUSTCLASS']._serialized_end=3453
+  _globals['_REDUCTION']._serialized_start=3456
+  _globals['_REDUCTION']._serialized_end=3700
+  _globals['_TURNSTATUS']._serialized_start=3703
+  _globals['_TURNSTATUS']._serialized_end=3853
   _globals['_RECORD']._serialized_start=135
-  _globals['_RECORD']._serialized_end=1136
-  _globals['_PROVENANCE']._serialized_start=1138
-  _globals['_PROVENANCE']._serialized_end=1234
-  _globals['_USERMESSAGE']._serialized_start=1236
-  _globals['_USERMESSAGE']._serialized_end=1313
-  _globals['_ASSISTANTMESSAGE']._serialized_start=1316
-  _globals['_ASSISTANTMESSAGE']._serialized_end=1534
-  _globals['_KNOWLEDGE']._serialized_start=1536
-  _globals['_KNOWLEDGE']._serialized_end=1622
-  _globals['_APPROVALASKED']._serialized_start=1625
-  _globals['_APPROVALASKED']._serialized_end=1784
-  _globals['_APPROVALANSWERED']._serialized_start=1786
-  _globals['_APPROVALANSWERED']._serialized_end=1850
-  _globals['_QUESTIONASKED']._serialized_start=1852
-  _globals['_QUESTIONASKED']._serialized_end=1977
-  _globals['_CLIENTTOOLCALLED']._serialized_start=1980
-  _globals['_CLIENTTOOLCALLED']._serialized_end=2129
-  _globals['_CHECKLIST']._serialized_start=2131
-  _globals['_CHECKLIST']._serialized_end=2236
-  _globals['_CHECKLIST_ITEM']._serialized_start=2200
-  _globals['_CHECKLIST_ITEM']._serialized_end=2236
-  _globals['_MODELFAILED']._serialized_start=2238
-  _globals['_MODELFAILED']._serialized_end=2330
-  _globals['_TURNSTARTED']._serialized_start=2332
-  _globals['_TURNSTARTED']._serialized_end=2381
-  _globals['_TURNENDED']._serialized_start=2384
-  _globals['_TURNENDED']._serialized_end=2571
-  _globals['_STATECHANGE']._serialized_start=2573
-  _globals['_STATECHANGE']._serialized_end=2657
-  _globals['_DELTA']._serialized_start=2659
-  _globals['_DELTA']._serialized_end=2778
+  _globals['_RECORD']._serialized_end=1257
+  _globals['_PROVENANCE']._serialized_start=1259
+  _globals['_PROVENANCE']._serialized_end=1355
+  _globals['_USERMESSAGE']._serialized_start=1357
+  _globals['_USERMESSAGE']._serialized_end=1434
+  _globals['_ASSISTANTMESSAGE']._serialized_start=1437
+  _globals['_ASSISTANTMESSAGE']._serialized_end=1681
+  _globals['_SUMMARY']._serialized_start=1684
+  _globals['_SUMMARY']._serialized_end=1852
+  _globals['_CONTEXTREDUCED']._serialized_start=1855
+  _globals['_CONTEXTREDUCED']._serialized_end=1988
+  _globals['_KNOWLEDGE']._serialized_start=1990
+  _globals['_KNOWLEDGE']._serialized_end=2076
+  _globals['_APPROVALASKED']._serialized_start=2079
+  _globals['_APPROVALASKED']._serialized_end=2238
+  _globals['_APPROVALANSWERED']._serialized_start=2240
+  _globals['_APPROVALANSWERED']._serialized_end=2304
+  _globals['_QUESTIONASKED']._serialized_start=2306
+  _globals['_QUESTIONASKED']._serialized_end=2431
+  _globals['_CLIENTTOOLCALLED']._serialized_start=2434
+  _globals['_CLIENTTOOLCALLED']._serialized_end=2607
+  _globals['_CHECKLIST']._serialized_start=2609
+  _globals['_CHECKLIST']._serialized_end=2714
+  _globals['_CHECKLIST_ITEM']._serialized_start=2678
+  _globals['_CHECKLIST_ITEM']._serialized_end=2714
+  _globals['_MODELFAILED']._serialized_start=2717
+  _globals['_MODELFAILED']._serialized_end=2878
+  _globals['_TURNSTARTED']._serialized_start=2880
+  _globals['_TURNSTARTED']._serialized_end=2929
+  _globals['_TURNENDED']._serialized_start=2932
+  _globals['_TURNENDED']._serialized_end=3119
+  _globals['_STATECHANGE']._serialized_start=3121
+  _globals['_STATECHANGE']._serialized_end=3205
+  _globals['_DELTA']._serialized_start=3207
+  _globals['_DELTA']._serialized_end=3326
 # @@protoc_insertion_point(module_scope)

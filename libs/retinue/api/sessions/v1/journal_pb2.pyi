@@ -49,6 +49,50 @@ TRUST_CLASS_UNKNOWN: TrustClass.ValueType  # 3
 """Anyone else."""
 Global___TrustClass: _TypeAlias = TrustClass  # noqa: Y015
 
+class _Reduction:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ReductionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reduction.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    REDUCTION_UNSPECIFIED: _Reduction.ValueType  # 0
+    """Never stored."""
+    REDUCTION_COMPACTION: _Reduction.ValueType  # 1
+    """Everyday compaction: the oldest turns were summarised."""
+    REDUCTION_FORCED_COMPACTION: _Reduction.ValueType  # 2
+    """Recovery's tier 1: earlier turns were summarised, however recent."""
+    REDUCTION_CUT_TOOL_RESULTS: _Reduction.ValueType  # 3
+    """Tier 2: the tool results so far are cut to their head and tail."""
+    REDUCTION_STUB_MEDIA: _Reduction.ValueType  # 4
+    """Tier 3: the images and files so far are replaced by stubs."""
+    REDUCTION_MINIMAL_BLOCKS: _Reduction.ValueType  # 5
+    """Tier 4: runtime blocks are at their minimum for the rest of the turn."""
+    REDUCTION_COMPRESS_TURN: _Reduction.ValueType  # 6
+    """The last resort: the current turn was summarised too."""
+    REDUCTION_LEAVE_OUT_TURN: _Reduction.ValueType  # 7
+    """The last resort was refused: the turn's oversized input is left out from here on."""
+
+class Reduction(_Reduction, metaclass=_ReductionEnumTypeWrapper):
+    """A way to make a request smaller."""
+
+REDUCTION_UNSPECIFIED: Reduction.ValueType  # 0
+"""Never stored."""
+REDUCTION_COMPACTION: Reduction.ValueType  # 1
+"""Everyday compaction: the oldest turns were summarised."""
+REDUCTION_FORCED_COMPACTION: Reduction.ValueType  # 2
+"""Recovery's tier 1: earlier turns were summarised, however recent."""
+REDUCTION_CUT_TOOL_RESULTS: Reduction.ValueType  # 3
+"""Tier 2: the tool results so far are cut to their head and tail."""
+REDUCTION_STUB_MEDIA: Reduction.ValueType  # 4
+"""Tier 3: the images and files so far are replaced by stubs."""
+REDUCTION_MINIMAL_BLOCKS: Reduction.ValueType  # 5
+"""Tier 4: runtime blocks are at their minimum for the rest of the turn."""
+REDUCTION_COMPRESS_TURN: Reduction.ValueType  # 6
+"""The last resort: the current turn was summarised too."""
+REDUCTION_LEAVE_OUT_TURN: Reduction.ValueType  # 7
+"""The last resort was refused: the turn's oversized input is left out from here on."""
+Global___Reduction: _TypeAlias = Reduction  # noqa: Y015
+
 class _TurnStatus:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -97,6 +141,7 @@ class Record(_message.Message):
     ASSISTANT_MESSAGE_FIELD_NUMBER: _builtins.int
     TOOL_RESULT_FIELD_NUMBER: _builtins.int
     KNOWLEDGE_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
     APPROVAL_ASKED_FIELD_NUMBER: _builtins.int
     APPROVAL_ANSWERED_FIELD_NUMBER: _builtins.int
     TURN_STARTED_FIELD_NUMBER: _builtins.int
@@ -106,6 +151,7 @@ class Record(_message.Message):
     CLIENT_TOOL_CALLED_FIELD_NUMBER: _builtins.int
     CHECKLIST_FIELD_NUMBER: _builtins.int
     MODEL_FAILED_FIELD_NUMBER: _builtins.int
+    CONTEXT_REDUCED_FIELD_NUMBER: _builtins.int
     seq: _builtins.int
     """The record's place in the journal: 1, 2, 3, with no gap."""
     turn: _builtins.int
@@ -113,7 +159,9 @@ class Record(_message.Message):
     step: _builtins.int
     """The model call within the turn that it belongs to, from 1; otherwise 0."""
     position: _builtins.int
-    """For a record about a tool call: the call's index in its reply, from 0."""
+    """For a record about a tool call: the call's index in its reply, from 0. The approval to compress a
+    turn, which no reply asked for, has -1.
+    """
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
         """When it was appended."""
@@ -137,6 +185,10 @@ class Record(_message.Message):
     @_builtins.property
     def knowledge(self) -> Global___Knowledge:
         """Something was added that later turns can see."""
+
+    @_builtins.property
+    def summary(self) -> Global___Summary:
+        """Earlier messages were replaced, for the model, by a summary."""
 
     @_builtins.property
     def approval_asked(self) -> Global___ApprovalAsked:
@@ -174,6 +226,10 @@ class Record(_message.Message):
     def model_failed(self) -> Global___ModelFailed:
         """A model call failed; it may be retried."""
 
+    @_builtins.property
+    def context_reduced(self) -> Global___ContextReduced:
+        """A request was made smaller so that it fits the model."""
+
     def __init__(
         self,
         *,
@@ -187,6 +243,7 @@ class Record(_message.Message):
         assistant_message: Global___AssistantMessage | None = ...,
         tool_result: _parts_pb2.ToolResult | None = ...,
         knowledge: Global___Knowledge | None = ...,
+        summary: Global___Summary | None = ...,
         approval_asked: Global___ApprovalAsked | None = ...,
         approval_answered: Global___ApprovalAnswered | None = ...,
         turn_started: Global___TurnStarted | None = ...,
@@ -196,12 +253,13 @@ class Record(_message.Message):
         client_tool_called: Global___ClientToolCalled | None = ...,
         checklist: Global___Checklist | None = ...,
         model_failed: Global___ModelFailed | None = ...,
+        context_reduced: Global___ContextReduced | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_answered", b"approval_answered", "approval_asked", b"approval_asked", "assistant_message", b"assistant_message", "checklist", b"checklist", "client_tool_called", b"client_tool_called", "kind", b"kind", "knowledge", b"knowledge", "model_failed", b"model_failed", "provenance", b"provenance", "question_asked", b"question_asked", "state_change", b"state_change", "time", b"time", "tool_result", b"tool_result", "turn_ended", b"turn_ended", "turn_started", b"turn_started", "user_message", b"user_message"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_answered", b"approval_answered", "approval_asked", b"approval_asked", "assistant_message", b"assistant_message", "checklist", b"checklist", "client_tool_called", b"client_tool_called", "context_reduced", b"context_reduced", "kind", b"kind", "knowledge", b"knowledge", "model_failed", b"model_failed", "provenance", b"provenance", "question_asked", b"question_asked", "state_change", b"state_change", "summary", b"summary", "time", b"time", "tool_result", b"tool_result", "turn_ended", b"turn_ended", "turn_started", b"turn_started", "user_message", b"user_message"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_answered", b"approval_answered", "approval_asked", b"approval_asked", "assistant_message", b"assistant_message", "checklist", b"checklist", "client_tool_called", b"client_tool_called", "kind", b"kind", "knowledge", b"knowledge", "model_failed", b"model_failed", "position", b"position", "provenance", b"provenance", "question_asked", b"question_asked", "seq", b"seq", "state_change", b"state_change", "step", b"step", "time", b"time", "tool_result", b"tool_result", "turn", b"turn", "turn_ended", b"turn_ended", "turn_started", b"turn_started", "user_message", b"user_message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_answered", b"approval_answered", "approval_asked", b"approval_asked", "assistant_message", b"assistant_message", "checklist", b"checklist", "client_tool_called", b"client_tool_called", "context_reduced", b"context_reduced", "kind", b"kind", "knowledge", b"knowledge", "model_failed", b"model_failed", "position", b"position", "provenance", b"provenance", "question_asked", b"question_asked", "seq", b"seq", "state_change", b"state_change", "step", b"step", "summary", b"summary", "time", b"time", "tool_result", b"tool_result", "turn", b"turn", "turn_ended", b"turn_ended", "turn_started", b"turn_started", "user_message", b"user_message"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["user_message", "assistant_message", "tool_result", "knowledge", "approval_asked", "approval_answered", "turn_started", "turn_ended", "state_change", "question_asked", "client_tool_called", "checklist", "model_failed"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["user_message", "assistant_message", "tool_result", "knowledge", "summary", "approval_asked", "approval_answered", "turn_started", "turn_ended", "state_change", "question_asked", "client_tool_called", "checklist", "model_failed", "context_reduced"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -277,12 +335,15 @@ class AssistantMessage(_message.Message):
     STOP_REASON_FIELD_NUMBER: _builtins.int
     ATTEMPT_FIELD_NUMBER: _builtins.int
     SCHEMA_ERRORS_FIELD_NUMBER: _builtins.int
+    ESTIMATED_TOKENS_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The model that wrote it, as `provider:name`."""
     stop_reason: _parts_pb2.StopReason.ValueType
     """Why the model stopped."""
     attempt: _builtins.int
     """Which attempt at this step produced it; deltas of other attempts are void."""
+    estimated_tokens: _builtins.int
+    """The uncorrected estimate of the request's tokens. Set against `usage`, it corrects later estimates."""
     @_builtins.property
     def parts(self) -> _containers.RepeatedCompositeFieldContainer[_parts_pb2.Part]:
         """Thinking, text and tool calls."""
@@ -304,14 +365,99 @@ class AssistantMessage(_message.Message):
         stop_reason: _parts_pb2.StopReason.ValueType = ...,
         attempt: _builtins.int = ...,
         schema_errors: _abc.Iterable[_builtins.str] | None = ...,
+        estimated_tokens: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "model", b"model", "parts", b"parts", "schema_errors", b"schema_errors", "stop_reason", b"stop_reason", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "estimated_tokens", b"estimated_tokens", "model", b"model", "parts", b"parts", "schema_errors", b"schema_errors", "stop_reason", b"stop_reason", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AssistantMessage: _TypeAlias = AssistantMessage  # noqa: Y015
+
+@_typing.final
+class Summary(_message.Message):
+    """Stands for a range of the journal in later requests. The originals stay, and the record's provenance
+    has the lowest trust class among them.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    FIRST_SEQ_FIELD_NUMBER: _builtins.int
+    LAST_SEQ_FIELD_NUMBER: _builtins.int
+    KEPT_SEQS_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    first_seq: _builtins.int
+    """The first record that it stands for. The range takes in that of any earlier summary."""
+    last_seq: _builtins.int
+    """The last record that it stands for."""
+    model: _builtins.str
+    """The model that wrote it, as `provider:name`; empty for a deterministic extract."""
+    @_builtins.property
+    def text(self) -> _parts_pb2.Text:
+        """What the model reads instead."""
+
+    @_builtins.property
+    def kept_seqs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """User messages in the range that the model still sees word for word."""
+
+    @_builtins.property
+    def usage(self) -> _parts_pb2.Usage:
+        """What writing it cost."""
+
+    def __init__(
+        self,
+        *,
+        text: _parts_pb2.Text | None = ...,
+        first_seq: _builtins.int = ...,
+        last_seq: _builtins.int = ...,
+        kept_seqs: _abc.Iterable[_builtins.int] | None = ...,
+        model: _builtins.str = ...,
+        usage: _parts_pb2.Usage | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["text", b"text", "usage", b"usage"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["first_seq", b"first_seq", "kept_seqs", b"kept_seqs", "last_seq", b"last_seq", "model", b"model", "text", b"text", "usage", b"usage"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Summary: _TypeAlias = Summary  # noqa: Y015
+
+@_typing.final
+class ContextReduced(_message.Message):
+    """One reduction, and what it saved."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REDUCTION_FIELD_NUMBER: _builtins.int
+    TOKENS_BEFORE_FIELD_NUMBER: _builtins.int
+    TOKENS_AFTER_FIELD_NUMBER: _builtins.int
+    ATTEMPT_FIELD_NUMBER: _builtins.int
+    reduction: Global___Reduction.ValueType
+    """What was done."""
+    tokens_before: _builtins.int
+    """The request's estimated tokens before."""
+    tokens_after: _builtins.int
+    """The same after."""
+    attempt: _builtins.int
+    """The attempt at this step that called for it."""
+    def __init__(
+        self,
+        *,
+        reduction: Global___Reduction.ValueType = ...,
+        tokens_before: _builtins.int = ...,
+        tokens_after: _builtins.int = ...,
+        attempt: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "reduction", b"reduction", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ContextReduced: _TypeAlias = ContextReduced  # noqa: Y015
 
 @_typing.final
 class Knowledge(_message.Message):
@@ -359,7 +505,7 @@ class ApprovalAsked(_message.Message):
     id: _builtins.str
     """Pass this to ResolveApproval."""
     cause: _builtins.str
-    """Why it asks: `mode`, `rule`, `private_session` or `repeats_unknown_call`."""
+    """Why it asks: `mode`, `rule`, `private_session`, `repeats_unknown_call` or `context_overflow`."""
     approver_scope: _builtins.str
     """If set, only a holder of the scope `approve:<this>` can answer, and the guardian cannot."""
     @_builtins.property
@@ -469,12 +615,15 @@ class ClientToolCalled(_message.Message):
     CALL_FIELD_NUMBER: _builtins.int
     DEADLINE_FIELD_NUMBER: _builtins.int
     UNSAFE_TO_REPEAT_FIELD_NUMBER: _builtins.int
+    APPROVERS_NOTE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Pass this to SubmitToolResult. It is stable, so it also serves as the call's idempotency key."""
     unsafe_to_repeat: _builtins.bool
     """Whether a missed deadline leaves the outcome unknown: the tool has side effects and is not
     safe to repeat.
     """
+    approvers_note: _builtins.str
+    """What the person who approved the call said."""
     @_builtins.property
     def call(self) -> _parts_pb2.ToolCall:
         """The call, with arguments that fit the tool's schema."""
@@ -490,10 +639,11 @@ class ClientToolCalled(_message.Message):
         call: _parts_pb2.ToolCall | None = ...,
         deadline: _timestamp_pb2.Timestamp | None = ...,
         unsafe_to_repeat: _builtins.bool = ...,
+        approvers_note: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["call", b"call", "deadline", b"deadline"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call", b"call", "deadline", b"deadline", "id", b"id", "unsafe_to_repeat", b"unsafe_to_repeat"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approvers_note", b"approvers_note", "call", b"call", "deadline", b"deadline", "id", b"id", "unsafe_to_repeat", b"unsafe_to_repeat"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -558,6 +708,9 @@ class ModelFailed(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     ATTEMPT_FIELD_NUMBER: _builtins.int
+    LIMIT_TOKENS_FIELD_NUMBER: _builtins.int
+    USED_TOKENS_FIELD_NUMBER: _builtins.int
+    ESTIMATED_TOKENS_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The model, as `provider:name`."""
     kind: _builtins.str
@@ -568,6 +721,12 @@ class ModelFailed(_message.Message):
     """What happened, for a person to read."""
     attempt: _builtins.int
     """Which attempt at this step it was."""
+    limit_tokens: _builtins.int
+    """For an overflow: the context size that the provider stated, if it did."""
+    used_tokens: _builtins.int
+    """For an overflow: the request's size that the provider stated, if it did."""
+    estimated_tokens: _builtins.int
+    """For an overflow: the uncorrected estimate of the request's tokens."""
     def __init__(
         self,
         *,
@@ -576,10 +735,13 @@ class ModelFailed(_message.Message):
         reason: _builtins.str = ...,
         message: _builtins.str = ...,
         attempt: _builtins.int = ...,
+        limit_tokens: _builtins.int = ...,
+        used_tokens: _builtins.int = ...,
+        estimated_tokens: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "kind", b"kind", "message", b"message", "model", b"model", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "estimated_tokens", b"estimated_tokens", "kind", b"kind", "limit_tokens", b"limit_tokens", "message", b"message", "model", b"model", "reason", b"reason", "used_tokens", b"used_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

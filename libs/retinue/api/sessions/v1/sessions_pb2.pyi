@@ -149,6 +149,7 @@ class Session(_message.Message):
     LAST_TURN_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
+    TIME_ZONE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Assigned by the service; it starts with `ses_`."""
     name: _builtins.str
@@ -173,6 +174,8 @@ class Session(_message.Message):
     """The running turn's number; 0 when there is none."""
     last_turn: _builtins.int
     """The number of the latest turn."""
+    time_zone: _builtins.str
+    """Its IANA time zone; empty means the tenant's."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The caller's labels."""
@@ -203,10 +206,11 @@ class Session(_message.Message):
         last_turn: _builtins.int = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
         update_time: _timestamp_pb2.Timestamp | None = ...,
+        time_zone: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_turn", b"active_turn", "agent", b"agent", "context_revision", b"context_revision", "create_time", b"create_time", "generation", b"generation", "head_seq", b"head_seq", "id", b"id", "labels", b"labels", "last_turn", b"last_turn", "name", b"name", "revision", b"revision", "status", b"status", "type", b"type", "update_time", b"update_time", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_turn", b"active_turn", "agent", b"agent", "context_revision", b"context_revision", "create_time", b"create_time", "generation", b"generation", "head_seq", b"head_seq", "id", b"id", "labels", b"labels", "last_turn", b"last_turn", "name", b"name", "revision", b"revision", "status", b"status", "time_zone", b"time_zone", "type", b"type", "update_time", b"update_time", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -243,6 +247,7 @@ class SessionOptions(_message.Message):
     TYPE_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
+    TIME_ZONE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Unique within the tenant, and accepted wherever the id is. It may not start with `ses_`."""
     agent: _builtins.str
@@ -251,6 +256,8 @@ class SessionOptions(_message.Message):
     """Standard or private."""
     workspace: _builtins.str
     """The id of an existing workspace; empty gives the session its own."""
+    time_zone: _builtins.str
+    """An IANA time zone such as `Europe/Paris`, in which the agent is told the date; empty means the tenant's."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Labels to find it by."""
@@ -263,10 +270,11 @@ class SessionOptions(_message.Message):
         type: Global___SessionType.ValueType = ...,
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         workspace: _builtins.str = ...,
+        time_zone: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "labels", b"labels", "name", b"name", "type", b"type", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "labels", b"labels", "name", b"name", "time_zone", b"time_zone", "type", b"type", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -682,7 +690,7 @@ Global___CloseSessionResponse: _TypeAlias = CloseSessionResponse  # noqa: Y015
 
 @_typing.final
 class ForkSessionRequest(_message.Message):
-    """Asks for a copy of a session. The copy has the same agent, type, labels and workspace."""
+    """Asks for a copy of a session. The copy has the same agent, type, labels, time zone and workspace."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

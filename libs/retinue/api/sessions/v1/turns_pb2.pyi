@@ -83,6 +83,7 @@ class TurnSnapshot(_message.Message):
     PRIVATE_FIELD_NUMBER: _builtins.int
     INTERACTIVE_FIELD_NUMBER: _builtins.int
     PRE_APPROVED_FIELD_NUMBER: _builtins.int
+    TIME_ZONE_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
     """The session's workspace."""
     private: _builtins.bool
@@ -91,6 +92,8 @@ class TurnSnapshot(_message.Message):
     """Whether a person is there to answer."""
     pre_approved: _builtins.bool
     """Whether the guardian approved this turn's calls in advance."""
+    time_zone: _builtins.str
+    """The session's time zone, else the tenant's, else UTC."""
     @_builtins.property
     def agent(self) -> _agents_pb2.Agent:
         """The agent, with the installation's defaults and the caller's choices applied."""
@@ -113,10 +116,11 @@ class TurnSnapshot(_message.Message):
         private: _builtins.bool = ...,
         interactive: _builtins.bool = ...,
         pre_approved: _builtins.bool = ...,
+        time_zone: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "client_tool_seconds", b"client_tool_seconds", "interactive", b"interactive", "pre_approved", b"pre_approved", "private", b"private", "tools", b"tools", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "client_tool_seconds", b"client_tool_seconds", "interactive", b"interactive", "pre_approved", b"pre_approved", "private", b"private", "time_zone", b"time_zone", "tools", b"tools", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -156,6 +160,9 @@ class DescribeTurnResponse(_message.Message):
     AGENT_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
     SNAPSHOT_FIELD_NUMBER: _builtins.int
+    TENANT_TIME_ZONE_FIELD_NUMBER: _builtins.int
+    tenant_time_zone: _builtins.str
+    """The tenant's time zone, if it has one."""
     @_builtins.property
     def session(self) -> _sessions_pb2.Session:
         """Its session."""
@@ -179,10 +186,11 @@ class DescribeTurnResponse(_message.Message):
         agent: _agents_pb2.Agent | None = ...,
         options: _sessions_pb2.TurnOptions | None = ...,
         snapshot: Global___TurnSnapshot | None = ...,
+        tenant_time_zone: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "options", b"options", "session", b"session", "snapshot", b"snapshot"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "options", b"options", "session", b"session", "snapshot", b"snapshot"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "options", b"options", "session", b"session", "snapshot", b"snapshot", "tenant_time_zone", b"tenant_time_zone"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -278,21 +286,25 @@ class BeginStepResponse(_message.Message):
 
     ATTEMPT_FIELD_NUMBER: _builtins.int
     HEAD_SEQ_FIELD_NUMBER: _builtins.int
+    CANCEL_REASON_FIELD_NUMBER: _builtins.int
     attempt: _builtins.int
     """Its number, which the reply must carry: only the latest attempt may append one.
-    0 if the step already has its reply.
+    0 if the step already has its reply, or the turn is being cancelled.
     """
     head_seq: _builtins.int
     """The journal's head."""
+    cancel_reason: _builtins.str
+    """Why the turn is being cancelled, if it is."""
     def __init__(
         self,
         *,
         attempt: _builtins.int = ...,
         head_seq: _builtins.int = ...,
+        cancel_reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "head_seq", b"head_seq"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cancel_reason", b"cancel_reason", "head_seq", b"head_seq"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

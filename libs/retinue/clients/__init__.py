@@ -1,0 +1,17 @@
+"""The Python client, and the connections that services use on each other."""
+
+from retinue.clients.answers import Answer, TurnIncomplete, TurnResult
+from retinue.clients.blocking import BlockingAnswer, Client
+from retinue.clients.callbacks import Tool, Verdict
+from retinue.clients.client import AsyncClient
+
+__all__ = [
+    "Answer",
+    "AsyncClient",
+    "BlockingAnswer",
+    "Client",
+    "Tool",
+    "TurnIncomplete",
+    "TurnResult",
+    "Verdict",
+]

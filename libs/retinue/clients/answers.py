@@ -1,0 +1,126 @@
+"""Following one accepted message to the end of the turn that answers it."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from retinue.api.common.v1.parts_pb2 import Usage
+from retinue.api.sessions.v1.journal_pb2 import Delta, Record, TurnStatus
+from retinue.api.sessions.v1.sessions_pb2 import CancelTurnRequest, SubmitMessageResponse
+from retinue.clients.callbacks import Callbacks
+from retinue.clients.narration import Narration
+from retinue.core.errors import RetinueError
+
+if TYPE_CHECKING:
+    from retinue.clients.client import AsyncClient
+
+
+@dataclass(frozen=True)
+class TurnResult:
+    session: str
+    turn: int
+    status: str
+    """`completed`, `cancelled`, `limit_reached` or `failed`."""
+    reason: str
+    message: str
+    """Why it did not complete."""
+    text: str
+    usage: Usage
+
+
+class TurnIncomplete(RetinueError):
+    """Raised after the text of a turn that did not complete, so that silence is never taken for an answer."""
+
+    def __init__(self, result: TurnResult) -> None:
+        super().__init__(result.message, result.reason.upper())
+        self.result = result
+
+
+class Answer:
+    """Iterate over it for the text as it is written, or await `result()`. Either can follow the other."""
+
+    def __init__(self, client: "AsyncClient", accepted: SubmitMessageResponse, callbacks: Callbacks) -> None:
+        self.session, self.message_id = accepted.session, accepted.message_id
+        self.turn = accepted.turn
+        """0 while the message waits."""
+        self._client, self._callbacks = client, callbacks
+        self._seen = accepted.after_seq
+        self._narration = Narration()
+        self._result: TurnResult | None = None
+        self._duties: list[Record] = []
+
+    async def events(self) -> AsyncGenerator[Record | Delta]:
+        """The turn's records and deltas, with long text inline. The callbacks run as this is read."""
+        await self._do_duties()
+        if self._result:
+            return
+        async with aclosing(self._client.watch(self.session, self._seen)) as events:
+            async for event in events:
+                if isinstance(event, Record):
+                    self._follow(event)
+                if self.turn and event.turn == self.turn:
+                    yield event
+                await self._do_duties()
+                if self._result:
+                    return
+
+    async def __aiter__(self) -> AsyncGenerator[str]:
+        async with aclosing(self.events()) as events:
+            async for event in events:
+                if text := self._narration.feed(event):
+                    yield text
+        result = await self.result()
+        if result.status != "completed":
+            raise TurnIncomplete(result)
+
+    async def result(self) -> TurnResult:
+        async for _ in self.events():
+            pass
+        assert self._result, "a session cannot close while a message waits in it"
+        return self._result
+
+    async def cancel(self) -> bool:
+        """Stop the turn. False if it has ended, or is not yet known to have started."""
+        if not self.turn:
+            return False
+        return bool(
+            (
+                await self._client.sessions.CancelTurn(
+                    CancelTurnRequest(session=self.session, turn=self.turn)
+                )
+            ).turn
+        )
+
+    def _follow(self, record: Record) -> None:
+        self._seen = record.seq
+        if record.user_message.message_id == self.message_id:
+            self.turn = record.turn
+        if not self.turn or record.turn != self.turn:
+            return
+        if self._callbacks.waits_in(record):
+            self._duties.append(record)
+        if record.HasField("turn_ended"):
+            ended = record.turn_ended
+            status = TurnStatus.Name(ended.status).removeprefix("TURN_STATUS_").lower()
+            self._result = TurnResult(
+                self.session, self.turn, status, ended.reason, ended.message, ended.answer.value, ended.usage
+            )
+
+    async def _do_duties(self) -> None:
+        while self._duties:
+            record = self._duties.pop(0)
+            if await self._is_open(record):
+                await self._callbacks.respond(self._client, record)
+
+    async def _is_open(self, asked: Record) -> bool:
+        """A repeated request follows the turn from its start, and must not run a client tool again."""
+        closing = (
+            ("approval_answered", "tool_result") if asked.HasField("approval_asked") else ("tool_result",)
+        )
+        async with aclosing(self._client.records(self.session, asked.seq)) as later:
+            async for record in later:
+                same_call = (record.step, record.position) == (asked.step, asked.position)
+                if record.HasField("turn_ended") or (same_call and record.WhichOneof("kind") in closing):
+                    return False
+        return True

@@ -1,0 +1,127 @@
+"""The blocking client: the asynchronous one, driven on a thread that all of them share."""
+
+import asyncio
+import threading
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from functools import cache
+from typing import Any, Self, TypeVar, Unpack
+
+from retinue.api.sessions.v1 import sessions_pb2 as pb
+from retinue.api.sessions.v1.journal_pb2 import Delta, Record
+from retinue.clients.answers import Answer, TurnResult
+from retinue.clients.client import AsyncClient, SessionChoices, TurnChoices
+from retinue.clients.discovery import Token
+
+T = TypeVar("T")
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="retinue-client", daemon=True).start()
+    return loop
+
+
+def _wait(work: Awaitable[T]) -> T:
+    async def run() -> T:
+        return await work
+
+    future = asyncio.run_coroutine_threadsafe(run(), _loop())
+    try:
+        return future.result()
+    finally:
+        future.cancel()
+
+
+def _iterate(items: AsyncGenerator[T]) -> Iterator[T]:
+    """One that is abandoned is closed by the event loop, when it is collected."""
+    while (item := _wait(anext(items, None))) is not None:
+        yield item
+
+
+class _Blocking:
+    """A stub whose calls block."""
+
+    def __init__(self, target: object) -> None:
+        self._target = target
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        method = getattr(self._target, name)
+
+        def call(*arguments: object, **keywords: object) -> Any:
+            result = method(*arguments, **keywords)
+            return _iterate(result) if isinstance(result, AsyncGenerator) else _wait(result)
+
+        return call
+
+
+class BlockingAnswer:
+    """See `Answer`."""
+
+    def __init__(self, answer: Answer) -> None:
+        self._answer = answer
+        self.session, self.message_id = answer.session, answer.message_id
+
+    @property
+    def turn(self) -> int:
+        return self._answer.turn
+
+    def __iter__(self) -> Iterator[str]:
+        return _iterate(self._answer.__aiter__())
+
+    def events(self) -> Iterator[Record | Delta]:
+        return _iterate(self._answer.events())
+
+    def result(self) -> TurnResult:
+        return _wait(self._answer.result())
+
+    def cancel(self) -> bool:
+        return _wait(self._answer.cancel())
+
+
+class Client:
+    """See `AsyncClient`, whose arguments and methods it has. It is safe to share between threads."""
+
+    def __init__(self, address: str | None = None, token: Token | None = None, **options: Any) -> None:
+        async def connect() -> AsyncClient:
+            return AsyncClient(address, token, **options)
+
+        client = self._client = _wait(connect())
+        self.sessions, self.approvals = _Blocking(client.sessions), _Blocking(client.approvals)
+        self.agents, self.manifests = _Blocking(client.agents), _Blocking(client.manifests)
+        self.tenants, self.content = _Blocking(client.tenants), _Blocking(client.content)
+        self.workspaces, self.execution = _Blocking(client.workspaces), _Blocking(client.execution)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        _wait(self._client.aclose())
+
+    def be_patient(self, seconds: float) -> None:
+        self._client.be_patient(seconds)
+
+    def ask(self, text: str, **choices: Unpack[TurnChoices]) -> BlockingAnswer:
+        return BlockingAnswer(_wait(self._client.ask(text, **choices)))
+
+    def session(
+        self, name: str = "", *, request_id: str = "", **choices: Unpack[SessionChoices]
+    ) -> pb.Session:
+        return _wait(self._client.session(name, request_id=request_id, **choices))
+
+    def watch(
+        self, session: str, after_seq: int = 0, *, until_idle: bool = False
+    ) -> Iterator[Record | Delta]:
+        return _iterate(self._client.watch(session, after_seq, until_idle=until_idle))
+
+    def records(self, session: str, after_seq: int = 0) -> Iterator[Record]:
+        return _iterate(self._client.records(session, after_seq))
+
+    def export(self, session: str) -> Iterator[bytes]:
+        return _iterate(self._client.export(session))
+
+    def import_session(self, data: bytes, options: pb.SessionOptions | None = None) -> pb.Session:
+        return _wait(self._client.import_session(data, options))

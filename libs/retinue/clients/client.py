@@ -1,0 +1,225 @@
+"""The asynchronous client."""
+
+import contextlib
+import json
+import secrets
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self, TypedDict, Unpack
+
+from retinue.api.common.v1.parts_pb2 import Blob
+from retinue.api.execution.v1.execution_pb2_grpc import ExecutionServiceStub
+from retinue.api.execution.v1.workspaces_pb2_grpc import WorkspaceServiceStub
+from retinue.api.sessions.v1 import sessions_pb2 as pb
+from retinue.api.sessions.v1.agents_pb2 import Limits
+from retinue.api.sessions.v1.agents_pb2_grpc import AgentServiceStub
+from retinue.api.sessions.v1.approvals_pb2_grpc import ApprovalServiceStub
+from retinue.api.sessions.v1.journal_pb2 import Delta, Record
+from retinue.api.sessions.v1.manifests_pb2_grpc import ManifestServiceStub
+from retinue.api.sessions.v1.sessions_pb2_grpc import SessionServiceStub
+from retinue.api.sessions.v1.tenants_pb2_grpc import TenantServiceStub
+from retinue.clients.answers import Answer
+from retinue.clients.callbacks import Callbacks, OnApproval, OnQuestion, Tool
+from retinue.clients.connection import Connection
+from retinue.clients.content import CHUNK_BYTES, Content
+from retinue.clients.discovery import Token, discover
+from retinue.core.errors import AlreadyExists, FailedPrecondition, NotFound, Unavailable
+from retinue.core.ids import SESSION_PREFIX
+from retinue.core.text import well_formed
+
+PATIENCE_SECONDS = 120
+
+
+class SessionChoices(TypedDict, total=False):
+    agent: str
+    private: bool
+    workspace: str
+    labels: Mapping[str, str]
+    time_zone: str
+
+
+class TurnChoices(TypedDict, total=False):
+    session: str
+    """An id, or a name that is made on first use. Without it, the message starts a new session."""
+    request_id: str
+    attachments: Sequence[Blob]
+    when_busy: Literal["queue", "steer", "interrupt", "reject"]
+    interactive: bool
+    """Whether a person is there. By default, whether `on_approval` or `on_question` is given."""
+    pre_approved: bool
+    model: str
+    limits: Limits
+    output_schema: Mapping[str, Any]
+    tools: Sequence[Tool]
+    on_approval: OnApproval
+    on_question: OnQuestion
+
+
+class AsyncClient:
+    """Every RPC is on one of its stubs. All retry through an outage of up to `patience` seconds."""
+
+    def __init__(
+        self,
+        address: str | None = None,
+        token: Token | None = None,
+        *,
+        tenant: str | None = None,
+        content_address: str | None = None,
+        execution_address: str | None = None,
+        patience: float = PATIENCE_SECONDS,
+    ) -> None:
+        target = discover(
+            address, token, tenant, {"content": content_address, "execution": execution_address}
+        )
+        self._connections = {
+            each: Connection(each, target.token, patience) for each in set(target.addresses.values())
+        }
+        self._sessions, content, execution = (
+            self._connections[target.addresses[role]] for role in ("sessions", "content", "execution")
+        )
+        channel = self._sessions.channel(target.tenant)
+        self.sessions = SessionServiceStub(channel)
+        self.approvals = ApprovalServiceStub(channel)
+        self.agents = AgentServiceStub(channel)
+        self.manifests = ManifestServiceStub(channel)
+        self.tenants = TenantServiceStub(channel)
+        self.content = Content(content, target.tenant)
+        self.workspaces = WorkspaceServiceStub(execution.channel(target.tenant))
+        self.execution = ExecutionServiceStub(execution.channel(target.tenant))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        for connection in self._connections.values():
+            await connection.aclose()
+
+    def be_patient(self, seconds: float) -> None:
+        """Change `patience`, for calls from now on."""
+        for connection in self._connections.values():
+            connection.patience_seconds = seconds
+
+    async def ask(self, text: str, **choices: Unpack[TurnChoices]) -> Answer:
+        """Returns once the message is committed. It is then answered, whether or not anyone listens."""
+        _refuse_unknown(choices, TurnChoices)
+        callbacks = Callbacks(
+            choices.get("tools", ()), choices.get("on_approval"), choices.get("on_question")
+        )
+        options = pb.TurnOptions(
+            interactive=choices.get("interactive", bool(callbacks.on_approval or callbacks.on_question)),
+            pre_approved=choices.get("pre_approved", False),
+            client_tools=[tool.declaration() for tool in callbacks.tools],
+            limits=choices.get("limits"),
+            output_schema=json.dumps(choices["output_schema"]) if "output_schema" in choices else "",
+            model=choices.get("model", ""),
+        )
+        session, request_id = choices.get("session", ""), choices.get("request_id", "")
+        if not session.startswith(SESSION_PREFIX):
+            session = (await self.session(session, request_id=request_id)).id
+        request = pb.SubmitMessageRequest(
+            session=session,
+            request_id=request_id,
+            text=well_formed(text),
+            attachments=choices.get("attachments"),
+            when_busy=pb.BusyMode.Value(f"BUSY_MODE_{choices.get('when_busy', 'queue').upper()}"),
+            options=options,
+        )
+        return Answer(self, await self.sessions.SubmitMessage(request), callbacks)
+
+    async def session(
+        self, name: str = "", *, request_id: str = "", **choices: Unpack[SessionChoices]
+    ) -> pb.Session:
+        """The session of this name, made if need be. It is an error if it exists with other choices."""
+        _refuse_unknown(choices, SessionChoices)
+        name = well_formed(name)
+        options = pb.SessionOptions(
+            name=name,
+            agent=choices.get("agent", ""),
+            type=pb.SESSION_TYPE_PRIVATE if choices.get("private") else pb.SESSION_TYPE_UNSPECIFIED,
+            workspace=choices.get("workspace", ""),
+            labels=choices.get("labels"),
+            time_zone=choices.get("time_zone", ""),
+        )
+        if not name.startswith(SESSION_PREFIX):
+            with contextlib.suppress(NotFound):
+                if name:
+                    return await self._existing(options)
+            try:
+                request = pb.CreateSessionRequest(options=options, request_id="" if name else request_id)
+                return (await self.sessions.CreateSession(request)).session
+            except AlreadyExists as error:
+                if error.reason != "SESSION_NAME_TAKEN":
+                    raise
+        return await self._existing(options)
+
+    async def watch(
+        self, session: str, after_seq: int = 0, *, until_idle: bool = False
+    ) -> AsyncGenerator[Record | Delta]:
+        """Every record after `after_seq` once and in order, and the deltas between, across reconnects."""
+        patience = self._sessions.patience()
+        while True:
+            request = pb.WatchEventsRequest(
+                session=session, after_seq=after_seq, inline_text=True, until_idle=until_idle
+            )
+            try:
+                async for event in self.sessions.WatchEvents(request):
+                    after_seq = event.record.seq or after_seq
+                    patience = self._sessions.patience()
+                    yield event.record if event.HasField("record") else event.delta
+                return
+            except Unavailable as error:
+                await patience.wait_out(error)
+                # A quiet stream gives no sign that the outage is over, so ask until there is one.
+                await self.sessions.GetSession(pb.GetSessionRequest(session=session))
+                if error.reason == "UNREACHABLE":
+                    patience = self._sessions.patience()
+
+    async def records(self, session: str, after_seq: int = 0) -> AsyncGenerator[Record]:
+        """The journal as it stands. Long text stays a reference, which `content.inline` resolves."""
+        while True:
+            page = await self.sessions.ReadEvents(
+                pb.ReadEventsRequest(session=session, after_seq=after_seq, page_size=1000)
+            )
+            for record in page.records:
+                after_seq = record.seq
+                yield record
+            if after_seq >= page.head_seq:
+                return
+
+    async def export(self, session: str) -> AsyncGenerator[bytes]:
+        await self.sessions.GetSession(pb.GetSessionRequest(session=session))
+        async for piece in self.sessions.ExportSession(pb.ExportSessionRequest(session=session)):
+            yield piece.chunk
+
+    async def import_session(self, data: bytes, options: pb.SessionOptions | None = None) -> pb.Session:
+        first = pb.ImportSessionRequest(request_id=secrets.token_hex(16), options=options)
+        return (await self.sessions.ImportSession(_Import(first, data))).session  # type: ignore[arg-type]
+
+    async def _existing(self, wanted: pb.SessionOptions) -> pb.Session:
+        session = (await self.sessions.GetSession(pb.GetSessionRequest(session=wanted.name))).session
+        for field, value in wanted.ListFields():
+            if field.name not in ("name", "labels") and getattr(session, field.name) != value:
+                message = (
+                    f"the session {wanted.name} already exists with another {field.name}; use a new name"
+                )
+                raise FailedPrecondition(message, "SESSION_DIFFERS")
+        return session
+
+
+@dataclass(frozen=True)
+class _Import:
+    first: pb.ImportSessionRequest
+    data: bytes
+
+    def __iter__(self) -> Iterator[pb.ImportSessionRequest]:
+        yield self.first
+        for start in range(0, len(self.data), CHUNK_BYTES):
+            yield pb.ImportSessionRequest(chunk=self.data[start : start + CHUNK_BYTES])
+
+
+def _refuse_unknown(choices: Mapping[str, object], known: type) -> None:
+    for name in choices.keys() - known.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {name!r}")

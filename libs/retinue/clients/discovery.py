@@ -1,0 +1,61 @@
+"""Where a client finds Retinue: its arguments, then the environment, then the local stack."""
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from retinue.core import scopes
+from retinue.core.errors import InvalidArgument, Unauthenticated, Unavailable
+from retinue.runtime.home import Home
+from retinue.runtime.tokens import DEFAULT_TENANT, TENANT, RenewedToken, Tokens
+
+Token = str | Callable[[], str]
+LOCAL_SUBJECT = "local"
+
+
+@dataclass(frozen=True)
+class Target:
+    addresses: dict[str, str]
+    """By role."""
+    token: Callable[[], str]
+    tenant: str
+
+
+def discover(
+    address: str | None, token: Token | None, tenant: str | None, others: dict[str, str | None]
+) -> Target:
+    address = address or os.environ.get("RETINUE_ADDRESS")
+    token = token or os.environ.get("RETINUE_TOKEN")
+    tenant = tenant or os.environ.get("RETINUE_TENANT", "")
+    if tenant and not TENANT.fullmatch(tenant):
+        raise InvalidArgument(f"{tenant!r} is not a tenant's name", "INVALID_TENANT")
+    if address and not token:
+        raise Unauthenticated(f"a token is needed for {address}; set RETINUE_TOKEN", "NO_TOKEN")
+    local = {} if address else _local_endpoints()
+    addresses = {"sessions": address or local["grpc"]}
+    for role, given in others.items():
+        named = given or os.environ.get(f"RETINUE_{role.upper()}_ADDRESS")
+        addresses[role] = named or local.get(role) or addresses["sessions"]
+    if not token:
+        # Whoever can read the local stack's key owns it.
+        held = (*scopes.CLIENT, scopes.OPERATOR)
+        token = RenewedToken(Tokens.of(None), LOCAL_SUBJECT, tenant or DEFAULT_TENANT, held)
+    return Target(addresses, _checked(token) if isinstance(token, str) else token, tenant)
+
+
+def _checked(token: str) -> Callable[[], str]:
+    token = token.strip()
+    if not (token.isascii() and token.isprintable()):
+        raise Unauthenticated("the token holds characters that no token has", "INVALID_TOKEN")
+    return lambda: token
+
+
+def _local_endpoints() -> dict[str, str]:
+    home = Home.current()
+    try:
+        endpoints: dict[str, str] = json.loads(home.endpoints.read_text())
+    except FileNotFoundError:
+        message = f"Retinue is not running in {home.path}; run `retinue up --detach`, or set RETINUE_ADDRESS"
+        raise Unavailable(message, "NOT_RUNNING") from None
+    return endpoints

@@ -1,0 +1,53 @@
+"""How one role calls the others, in a tenant's name."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from retinue.api.execution.v1.execution_pb2_grpc import ExecutionServiceStub
+from retinue.api.execution.v1.workspaces_pb2_grpc import WorkspaceServiceStub
+from retinue.api.sessions.v1.manifests_pb2_grpc import ManifestServiceStub
+from retinue.api.sessions.v1.sessions_pb2_grpc import SessionServiceStub
+from retinue.api.sessions.v1.turns_pb2_grpc import TurnServiceStub
+from retinue.clients.connection import Connection
+from retinue.clients.content import Content
+from retinue.core import scopes
+from retinue.runtime.host import Host
+from retinue.runtime.tokens import ANY_TENANT, RenewedToken
+
+if TYPE_CHECKING:
+    from retinue.api.execution.v1.execution_pb2_grpc import ExecutionServiceAsyncStub
+    from retinue.api.execution.v1.workspaces_pb2_grpc import WorkspaceServiceAsyncStub
+    from retinue.api.sessions.v1.manifests_pb2_grpc import ManifestServiceAsyncStub
+    from retinue.api.sessions.v1.sessions_pb2_grpc import SessionServiceAsyncStub
+    from retinue.api.sessions.v1.turns_pb2_grpc import TurnServiceAsyncStub
+
+PATIENCE_SECONDS = 20
+
+
+class Peers:
+    def __init__(self, host: Host, role: str) -> None:
+        token = RenewedToken(host.tokens, role, ANY_TENANT, (scopes.INTERNAL, *scopes.CLIENT))
+        addresses = host.settings.services
+        self._sessions, self._content, self._execution = (
+            host.own(Connection(address, token, PATIENCE_SECONDS))
+            for address in (addresses.sessions, addresses.content, addresses.execution)
+        )
+
+    def sessions(self, tenant: str) -> SessionServiceAsyncStub:
+        return SessionServiceStub(self._sessions.channel(tenant))
+
+    def turns(self, tenant: str) -> TurnServiceAsyncStub:
+        return TurnServiceStub(self._sessions.channel(tenant))
+
+    def manifests(self, tenant: str) -> ManifestServiceAsyncStub:
+        return ManifestServiceStub(self._sessions.channel(tenant))
+
+    def content(self, tenant: str) -> Content:
+        return Content(self._content, tenant)
+
+    def execution(self, tenant: str) -> ExecutionServiceAsyncStub:
+        return ExecutionServiceStub(self._execution.channel(tenant))
+
+    def workspaces(self, tenant: str) -> WorkspaceServiceAsyncStub:
+        return WorkspaceServiceStub(self._execution.channel(tenant))

@@ -1,0 +1,103 @@
+"""Every setting, declared once with its default and description."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+
+from retinue.core.errors import InvalidArgument
+from retinue.runtime.home import Home
+from retinue.runtime.settings.context import Context
+from retinue.runtime.settings.execution import Execution
+from retinue.runtime.settings.git import Git
+from retinue.runtime.settings.section import DAY, ModelName
+from retinue.runtime.settings.services import (
+    Auth,
+    Content,
+    Database,
+    Server,
+    Services,
+    Sessions,
+    Temporal,
+    Worker,
+)
+from retinue.runtime.settings.turns import Limits, Permissions, Provider, Rule
+
+__all__ = [
+    "DAY",
+    "Context",
+    "Database",
+    "Execution",
+    "Git",
+    "Provider",
+    "Settings",
+    "Temporal",
+    "load_settings",
+]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="RETINUE_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+    )
+
+    model: ModelName | None = None
+    """The default model, as `provider:name`. Unset: that of the first provider with a key at hand."""
+    fallback_models: list[ModelName] = []
+    """Tried in order when the model has failed for good, for agents that name none."""
+    max_output_tokens: int | None = Field(None, ge=1)
+    """The cap on one reply. Unset: the provider's own, or 8,192 where the dialect demands one."""
+    providers: dict[str, Provider] = {}
+    limits: Limits = Limits()
+    context: Context = Context()
+    permissions: Permissions = Permissions()
+    server: Server = Server()
+    services: Services = Services()
+    auth: Auth = Auth()
+    database: Database = Database()
+    temporal: Temporal = Temporal()
+    sessions: Sessions = Sessions()
+    content: Content = Content()
+    execution: Execution = Execution()
+    git: Git = Git()
+    worker: Worker = Worker()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        # The file's values arrive as arguments, and the environment wins over them.
+        return env_settings, init_settings
+
+
+def load_settings() -> Settings:
+    """Read `config.toml` in the home folder, with `RETINUE_<SECTION>__<KEY>` on top."""
+    config = Home.current().config
+    try:
+        values: dict[str, Any] = tomllib.loads(config.read_text("utf-8-sig")) if config.exists() else {}
+    except (ValueError, OSError) as error:
+        raise InvalidArgument(f"cannot read {config} as UTF-8 TOML: {error}", "INVALID_SETTING") from None
+    try:
+        return Settings(**values)
+    except SettingsError as error:
+        raise InvalidArgument(f"{error}; a list or table must be given as JSON", "INVALID_SETTING") from None
+    except ValidationError as error:
+        problems = "; ".join(
+            f"{'.'.join(map(str, problem['loc']))}: "
+            + ("no such setting" if problem["type"] == "extra_forbidden" else problem["msg"])
+            for problem in error.errors()
+        )
+        message = f"bad setting in {config} or the environment: {problems}"
+        raise InvalidArgument(message, "INVALID_SETTING") from None

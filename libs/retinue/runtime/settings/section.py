@@ -1,0 +1,12 @@
+"""What every group of settings shares."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+DAY = 86_400
+ModelName = Annotated[str, Field(pattern=r"^[\w-]+:\S+$")]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)

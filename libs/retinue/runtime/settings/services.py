@@ -1,0 +1,74 @@
+"""Where the roles run, and what they store in."""
+
+from typing import Literal
+
+from pydantic import Field, SecretStr
+
+from retinue.runtime.settings.section import Section
+
+
+class Server(Section):
+    listen: str = "127.0.0.1:7820"
+    """Where this process serves gRPC."""
+    drain_seconds: float = Field(2, ge=0)
+    """How long running requests get to finish at shutdown."""
+    log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+    """The least severe message that is logged."""
+
+
+class Services(Section):
+    sessions: str = "127.0.0.1:7820"
+    """Where the other roles reach sessions."""
+    content: str = "127.0.0.1:7820"
+    """Where the other roles reach content."""
+    execution: str = "127.0.0.1:7820"
+    """Where the other roles reach execution."""
+
+
+class Auth(Section):
+    signing_key: SecretStr | None = Field(None, min_length=32)
+    """Signs and checks tokens; the same for every role. Unset: the key that `retinue up` made."""
+
+    def key(self) -> str | None:
+        return self.signing_key.get_secret_value() if self.signing_key else None
+
+
+class Database(Section):
+    url: SecretStr | None = None
+    """PostgreSQL, as `postgresql://user:password@host/name`. `retinue up` supplies its own."""
+    pool_size: int = Field(10, ge=1)
+    """The most connections that one role opens."""
+
+
+class Temporal(Section):
+    address: str = "127.0.0.1:7233"
+    """Temporal's frontend."""
+    namespace: str = "default"
+    """The namespace that holds Retinue's workflows."""
+    task_queue: str = "retinue"
+    """The queue that workers poll."""
+
+
+class Sessions(Section):
+    max_waiting_messages: int = Field(100, ge=1)
+    """How many messages may wait for one session."""
+    inline_bytes: int = Field(32_768, ge=1024, le=1_048_576)
+    """A text or file larger than this goes to the content service, and the record refers to it."""
+    sweep_seconds: float = Field(1, gt=0)
+    """How often to look for owed signals, passed deadlines and lost workflows."""
+
+
+class Content(Section):
+    s3_bucket: str | None = None
+    """Keep bytes in this bucket instead of PostgreSQL. Credentials come from the usual AWS sources."""
+    s3_endpoint: str | None = None
+    """The address of an S3-compatible server. Unset: AWS."""
+
+
+class Worker(Section):
+    max_activities: int = Field(1000, ge=1)
+    """How many model and tool calls one worker has in flight."""
+    journal_cache_megabytes: int = Field(128, ge=1)
+    """How much journal one worker keeps in memory."""
+    journal_cache_seconds: float = Field(900, ge=1)
+    """How long a worker keeps the journal of a session that it has not used."""

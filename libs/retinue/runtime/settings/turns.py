@@ -1,0 +1,67 @@
+"""What a turn may do, and which models it calls."""
+
+from typing import Literal
+
+from pydantic import Field, SecretStr, model_validator
+
+from retinue.runtime.settings.section import DAY, Section
+
+
+class Limits(Section):
+    wall_seconds: float = Field(0, ge=0)
+    """A turn's length, not counting waits for a person; 0 means none."""
+    model_calls: int = Field(0, ge=0)
+    """Model calls in a turn; 0 means none."""
+    tool_calls: int | None = Field(None, ge=0)
+    """Tool calls in a turn. Unset: none. With 0, no tool may run."""
+    repeated_failures: int = Field(3, ge=0)
+    """How often the same call may fail in a row; 0 means no limit."""
+    repairs: int = Field(2, ge=0)
+    """How often an answer that is cut off or fails the output schema goes back to the model."""
+    request_seconds: float = Field(600, ge=0, le=DAY)
+    """One provider request; 0 means none."""
+    silence_seconds: float = Field(120, gt=0, le=DAY)
+    """Silence on a provider's stream."""
+    retry_seconds: float = Field(600, ge=0, le=DAY)
+    """How long a failing provider is retried before the fallback model, or failure."""
+    approval_seconds: float = Field(DAY, gt=0, le=365 * DAY)
+    """How long an approval or a question waits."""
+    client_tool_seconds: float = Field(3600, gt=0, le=365 * DAY)
+    """How long a turn waits for a client tool that states no timeout."""
+
+
+class Rule(Section):
+    effect: Literal["allow", "ask", "deny"]
+    tool: str
+    arguments: dict[str, str] = {}
+    approver_scope: str = Field("", pattern=r"^[\w.-]{0,64}$")
+
+    @model_validator(mode="after")
+    def _approver_is_asked(self) -> "Rule":
+        if self.approver_scope and self.effect != "ask":
+            raise ValueError('approver_scope needs effect = "ask"')
+        return self
+
+
+class Permissions(Section):
+    mode: Literal["read-only", "ask", "auto-edit", "full-access"] = "ask"
+    """The mode of an agent that names none."""
+    rules: list[Rule] = []
+    """Rules for every agent: `effect`, `tool`, and optionally `arguments` and `approver_scope`."""
+
+
+class Provider(Section):
+    preset: str | None = None
+    """Which kind of server it is. Unset: the preset with the provider's name."""
+    base_url: str | None = None
+    """Its address. Unset: the preset's."""
+    api_key: SecretStr | None = None
+    """Its key."""
+    api_key_variable: str | None = None
+    """The environment variable that holds its key."""
+    api_key_in_keyring: bool = False
+    """Whether its key is in the system's credential store, where `retinue providers add` puts it."""
+    request_seconds: float | None = Field(None, ge=0, le=DAY)
+    """Tightens `limits.request_seconds` for this provider."""
+    silence_seconds: float | None = Field(None, gt=0, le=DAY)
+    """Tightens `limits.silence_seconds` for this provider."""

@@ -1,0 +1,33 @@
+"""Typed errors as gRPC statuses with `ErrorInfo`, and back."""
+
+import grpc
+from google.rpc import error_details_pb2, status_pb2
+
+from retinue.core.errors import BY_CODE, RetinueError, Unavailable
+from retinue.core.text import one_line
+
+DOMAIN = "retinue"
+DETAILS_HEADER = "grpc-status-details-bin"
+# The message travels twice in trailers that peers cap at 8 KiB, once of them percent-encoded.
+MAX_MESSAGE_BYTES = 1200
+_PASSING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
+
+
+def to_status(error: RetinueError) -> tuple[grpc.StatusCode, str, tuple[tuple[str, bytes]]]:
+    """The arguments of `context.abort`."""
+    code = grpc.StatusCode[error.code]
+    message = one_line(error.message, MAX_MESSAGE_BYTES).encode()[:MAX_MESSAGE_BYTES].decode(errors="ignore")
+    status = status_pb2.Status(code=code.value[0], message=message)
+    status.details.add().Pack(error_details_pb2.ErrorInfo(reason=error.reason, domain=DOMAIN))
+    return code, message, ((DETAILS_HEADER, status.SerializeToString()),)
+
+
+def from_status(error: grpc.aio.AioRpcError, address: str) -> RetinueError:
+    kind = BY_CODE.get(error.code().name, RetinueError)
+    details = (error.trailing_metadata() or grpc.aio.Metadata()).get(DETAILS_HEADER)
+    info = error_details_pb2.ErrorInfo()
+    if details and any(detail.Unpack(info) for detail in status_pb2.Status.FromString(details).details):
+        return kind(error.details() or "", info.reason)
+    if error.code() in _PASSING:
+        return Unavailable(f"Retinue does not answer at {address}", "UNREACHABLE")
+    return kind(f"{address}: {error.details()}")

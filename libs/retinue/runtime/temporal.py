@@ -1,0 +1,43 @@
+"""Connecting to Temporal so that no conversation text reaches a history."""
+
+import dataclasses
+
+from temporalio.api.failure.v1 import Failure
+from temporalio.client import Client
+from temporalio.converter import DataConverter, DefaultFailureConverter, PayloadConverter
+from temporalio.exceptions import ApplicationError, FailureError
+
+from retinue.core.errors import RetinueError, Unavailable
+from retinue.runtime import settings
+
+
+class ReasonOnlyFailures(DefaultFailureConverter):
+    """Messages, stack traces and causes may quote input, so a failure keeps only its type and reason."""
+
+    def to_failure(
+        self, exception: BaseException, payload_converter: PayloadConverter, failure: Failure
+    ) -> None:
+        super().to_failure(exception, payload_converter, failure)
+        failure.stack_trace = ""
+        if not isinstance(exception, FailureError) or isinstance(exception, ApplicationError):
+            failure.message = reason_of(exception)
+            failure.application_failure_info.ClearField("details")
+            failure.ClearField("cause")
+
+
+def reason_of(exception: BaseException) -> str:
+    if isinstance(exception, RetinueError):
+        return exception.reason
+    if isinstance(exception, ApplicationError) and exception.type:
+        return exception.type
+    return type(exception).__name__
+
+
+CONVERTER = dataclasses.replace(DataConverter.default, failure_converter_class=ReasonOnlyFailures)
+
+
+async def connect(config: settings.Temporal) -> Client:
+    try:
+        return await Client.connect(config.address, namespace=config.namespace, data_converter=CONVERTER)
+    except RuntimeError as error:
+        raise Unavailable(f"Temporal does not answer at {config.address}", "TEMPORAL_UNAVAILABLE") from error

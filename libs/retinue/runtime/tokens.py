@@ -1,0 +1,114 @@
+"""Issuing and checking the bearer tokens that say who calls, for which tenant, with which scopes."""
+
+import re
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+import jwt
+
+from retinue.core.errors import FailedPrecondition, InvalidArgument, PermissionDenied, Unauthenticated
+from retinue.runtime.home import Home
+
+ISSUER = "retinue"
+DEFAULT_TENANT = "default"
+# A token for this tenant names the real one in each call, under TENANT_HEADER.
+ANY_TENANT = "*"
+TENANT_HEADER = "retinue-tenant"
+TENANT = re.compile(r"\w[\w.@:+-]{0,127}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Caller:
+    subject: str
+    tenant: str
+    scopes: frozenset[str]
+
+    def require(self, *wanted: str) -> None:
+        """Refuse a caller who holds none of `wanted`. A trailing `*` matches any ending."""
+        for scope in wanted:
+            if scope in self.scopes or (scope.endswith("*") and self.scopes_under(scope[:-1])):
+                return
+        needed = f"the scope {' or '.join(wanted)}" if wanted else "a scope, and it declares none"
+        raise PermissionDenied(f"this call needs {needed}; the token lacks it", "MISSING_SCOPE")
+
+    def scopes_under(self, prefix: str) -> list[str]:
+        return [scope.removeprefix(prefix) for scope in self.scopes if scope.startswith(prefix)]
+
+
+class Tokens:
+    def __init__(self, key: str) -> None:
+        self._key = key
+        self._claims = lru_cache(maxsize=4096)(self._decode)
+
+    @classmethod
+    def of(cls, key: str | None) -> "Tokens":
+        """With no key, the local stack's."""
+        if key:
+            return cls(key)
+        path = Home.current().signing_key
+        try:
+            return cls(path.read_text().strip())
+        except OSError as error:
+            message = f"cannot read {path} ({error.strerror}); run `retinue up`, or set auth.signing_key"
+            raise FailedPrecondition(message, "NO_SIGNING_KEY") from None
+
+    def issue(self, subject: str, tenant: str, scopes: Iterable[str], seconds: float) -> str:
+        claims = {
+            "iss": ISSUER,
+            "sub": subject,
+            "tenant": tenant if tenant == ANY_TENANT else _checked(tenant),
+            "scopes": sorted(scopes),
+            "exp": int(time.time() + seconds),
+        }
+        return jwt.encode(claims, self._key, "HS256")
+
+    def check(self, token: str, named_tenant: str = "") -> Caller:
+        caller, expiry = self._claims(token)
+        if expiry <= time.time():
+            raise Unauthenticated("the token has expired; get a new one", "TOKEN_EXPIRED")
+        if caller.tenant == ANY_TENANT:
+            if not named_tenant:
+                message = f"this token serves many tenants; name one in the header {TENANT_HEADER}"
+                raise InvalidArgument(message, "TENANT_MISSING")
+            return Caller(caller.subject, _checked(named_tenant), caller.scopes)
+        if named_tenant not in ("", caller.tenant):
+            raise PermissionDenied(f"this token is for the tenant {caller.tenant} alone", "WRONG_TENANT")
+        return caller
+
+    def _decode(self, token: str) -> tuple[Caller, float]:
+        try:
+            claims = jwt.decode(
+                token,
+                self._key,
+                ["HS256"],
+                # Expiry is checked on every use, since what is decoded here is cached.
+                options={"require": ["sub", "tenant", "scopes", "exp"], "verify_exp": False},
+                issuer=ISSUER,
+            )
+        except jwt.InvalidTokenError as error:
+            raise Unauthenticated(f"the token is not valid here: {error}", "INVALID_TOKEN") from None
+        return Caller(claims["sub"], claims["tenant"], frozenset(claims["scopes"])), claims["exp"]
+
+
+class RenewedToken:
+    """A token that its holder signs itself, replaced well before it expires."""
+
+    SECONDS = 3600
+
+    def __init__(self, tokens: Tokens, subject: str, tenant: str, scopes: Iterable[str]) -> None:
+        self._issue = partial(tokens.issue, subject, tenant, tuple(scopes), self.SECONDS)
+        self._token, self._issued = self._issue(), time.time()
+
+    def __call__(self) -> str:
+        if time.time() - self._issued > self.SECONDS / 2:
+            self._token, self._issued = self._issue(), time.time()
+        return self._token
+
+
+def _checked(tenant: str) -> str:
+    if not TENANT.fullmatch(tenant):
+        rule = "up to 128 ASCII letters, digits and _.@:+-, starting with a letter or digit"
+        raise InvalidArgument(f"{tenant[:140]!r} is not a tenant's name: use {rule}", "INVALID_TENANT")
+    return tenant

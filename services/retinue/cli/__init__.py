@@ -1,0 +1,1 @@
+"""The `retinue` command and the local stack."""

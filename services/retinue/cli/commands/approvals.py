@@ -1,0 +1,63 @@
+"""`retinue approvals`."""
+
+from typing import Annotated
+
+import typer
+
+from retinue.cli.connecting import connect, every
+from retinue.cli.terminal import AsJson, plain, print_json, print_table, text_argument
+
+app = typer.Typer(name="approvals", help="Answer tool calls that wait for a yes or no.", no_args_is_help=True)
+Id = Annotated[
+    str, typer.Argument(metavar="ID", help="From `retinue approvals list`.", callback=text_argument)
+]
+Reason = Annotated[str, typer.Option(help="A reason, which the model reads.", callback=text_argument)]
+
+
+@app.command("list")
+def list_approvals(
+    session: Annotated[str, typer.Option(help="Only this session's.", callback=text_argument)] = "",
+    as_json: AsJson = False,
+) -> None:
+    """List open approvals with their full arguments, oldest first."""
+    from retinue.api.sessions.v1.approvals_pb2 import ListApprovalsRequest
+
+    with connect() as client:
+        found = list(
+            every(client.approvals.ListApprovals, ListApprovalsRequest(session=session), "approvals")
+        )
+    if as_json:
+        print_json([{"id": each.asked.id} | plain(each) for each in found])
+        return
+    rows = (
+        (
+            each.asked.id,
+            each.tenant,
+            each.session,
+            each.asked.approver_scope or "guardian",
+            f"{each.asked.call.name} {each.asked.call.arguments.value}",
+        )
+        for each in found
+    )
+    print_table(("ID", "TENANT", "SESSION", "APPROVER", "CALL"), rows)
+
+
+@app.command()
+def approve(approval: Id, reason: Reason = "") -> None:
+    """Let a call run."""
+    _resolve(approval, True, reason)
+
+
+@app.command()
+def deny(approval: Id, reason: Reason = "") -> None:
+    """Refuse a call."""
+    _resolve(approval, False, reason)
+
+
+def _resolve(approval: str, approved: bool, reason: str) -> None:
+    from retinue.api.sessions.v1.approvals_pb2 import ResolveApprovalRequest
+
+    with connect() as client:
+        client.approvals.ResolveApproval(
+            ResolveApprovalRequest(id=approval, approved=approved, reason=reason)
+        )

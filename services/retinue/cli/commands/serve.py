@@ -1,0 +1,44 @@
+"""`retinue serve`: any subset of the roles in this process."""
+
+import gc
+import importlib
+import logging
+import signal
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from retinue.cli.roles import Role
+
+if TYPE_CHECKING:
+    from retinue.runtime.settings import Settings
+
+
+def serve(roles: Annotated[list[Role], typer.Argument(help="The roles to run.")]) -> None:
+    """Run roles in the foreground, against the PostgreSQL and Temporal that the settings name."""
+    import asyncio
+
+    from retinue.runtime.settings import load_settings
+
+    settings = load_settings()
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("retinue").setLevel(settings.server.log_level)
+    asyncio.run(_serve(settings, [role for role in Role if role in roles]))
+
+
+async def _serve(settings: "Settings", roles: list[Role]) -> None:
+    import asyncio
+    from contextlib import aclosing
+
+    from retinue.runtime.host import Host
+
+    async with aclosing(Host(settings)) as host:
+        for role in roles:
+            await importlib.import_module(f"retinue.{role}.app").install(host)
+        await host.server.start(settings.server.listen)
+        for ending in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(ending, host.stopping.set)
+        # What start-up made lives for ever, and need not be scanned by every full collection.
+        gc.freeze()
+        logging.getLogger(__name__).info("serving %s on %s", ", ".join(roles), settings.server.listen)
+        await host.stopping.wait()

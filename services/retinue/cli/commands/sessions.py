@@ -1,0 +1,176 @@
+"""`retinue sessions`."""
+
+import sys
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from retinue.cli.connecting import connect, every
+from retinue.cli.terminal import (
+    AsJson,
+    SessionName,
+    enum_word,
+    plain,
+    print_json,
+    print_table,
+    say,
+    text_argument,
+)
+from retinue.core.errors import InvalidArgument
+
+if TYPE_CHECKING:
+    from retinue.api.sessions.v1.sessions_pb2 import Session
+
+app = typer.Typer(name="sessions", help="List, copy, export and erase conversations.", no_args_is_help=True)
+NewName = Annotated[str, typer.Option(help="A name for the new session.", callback=text_argument)]
+PURGE_SECONDS = 30
+
+
+@app.command("list")
+def list_sessions(
+    status: Annotated[str, typer.Option(help="idle, busy or closed.")] = "",
+    agent: Annotated[str, typer.Option(help="Only this agent's.", callback=text_argument)] = "",
+    label: Annotated[list[str] | None, typer.Option(help="KEY=VALUE; may be repeated.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List sessions, newest first."""
+    from retinue.api.sessions.v1 import sessions_pb2 as pb
+
+    if status not in ("", "idle", "busy", "closed"):
+        raise InvalidArgument(f"--status is idle, busy or closed, not {status!r}")
+    labels = {
+        key: value for key, _, value in ((text_argument(each) or "").partition("=") for each in label or ())
+    }
+    request = pb.ListSessionsRequest(
+        status=pb.SessionStatus.Value(f"SESSION_STATUS_{status.upper() or 'UNSPECIFIED'}"),
+        agent=agent,
+        labels=labels,
+    )
+    with connect() as client:
+        _show(list(every(client.sessions.ListSessions, request, "sessions")), as_json)
+
+
+@app.command()
+def show(session: SessionName) -> None:
+    """Describe a session, as JSON."""
+    from retinue.api.sessions.v1.sessions_pb2 import GetSessionRequest
+
+    with connect() as client:
+        print_json(plain(client.sessions.GetSession(GetSessionRequest(session=session)).session))
+
+
+@app.command()
+def export(session: SessionName) -> None:
+    """Print the journal as JSON Lines."""
+    with connect() as client:
+        sys.stdout.buffer.writelines(client.export(session))
+
+
+@app.command("import")
+def import_session(
+    file: Annotated[
+        typer.FileBinaryRead, typer.Argument(help="An export or OpenAI-style messages; - is standard input.")
+    ],
+    name: NewName = "",
+) -> None:
+    """Make a session from a file, and print its id."""
+    from retinue.api.sessions.v1.sessions_pb2 import SessionOptions
+
+    with connect() as client:
+        # One byte past the limit is enough for the server to refuse it.
+        print(client.import_session(file.read(256 * 2**20 + 1), SessionOptions(name=name)).id)
+
+
+@app.command()
+def fork(
+    session: SessionName,
+    after_turn: Annotated[
+        int | None, typer.Option(min=0, max=2**31 - 1, help="The last turn to copy.")
+    ] = None,
+    name: NewName = "",
+) -> None:
+    """Copy a session up to the end of a turn, and print the copy's id."""
+    from retinue.api.sessions.v1.sessions_pb2 import ForkSessionRequest
+
+    with connect() as client:
+        print(
+            client.sessions.ForkSession(
+                ForkSessionRequest(session=session, after_turn=after_turn, name=name)
+            ).session.id
+        )
+
+
+@app.command()
+def cancel(session: SessionName) -> None:
+    """Stop the running turn."""
+    from retinue.api.sessions.v1.sessions_pb2 import CancelTurnRequest, GetSessionRequest
+
+    with connect() as client:
+        running = client.sessions.GetSession(GetSessionRequest(session=session)).session.active_turn
+        stopped = (
+            running and client.sessions.CancelTurn(CancelTurnRequest(session=session, turn=running)).turn
+        )
+    say(f"Stopping turn {stopped}." if stopped else "No turn is running.")
+
+
+@app.command()
+def clear(
+    session: SessionName,
+    transcript: Annotated[bool, typer.Option(help="Take the messages out of context.")] = True,
+    knowledge: Annotated[bool, typer.Option(help="Take the knowledge out of context.")] = False,
+) -> None:
+    """Start afresh in a session. The journal keeps everything."""
+    from retinue.api.sessions.v1.sessions_pb2 import ClearSessionRequest
+
+    with connect() as client:
+        client.sessions.ClearSession(
+            ClearSessionRequest(session=session, transcript=transcript, knowledge=knowledge)
+        )
+
+
+@app.command()
+def close(session: SessionName) -> None:
+    """Let a session take no more turns."""
+    from retinue.api.sessions.v1.sessions_pb2 import CloseSessionRequest
+
+    with connect() as client:
+        client.sessions.CloseSession(CloseSessionRequest(session=session))
+
+
+@app.command()
+def purge(
+    session: SessionName, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False
+) -> None:
+    """Erase a session from every service."""
+    from retinue.api.sessions.v1.sessions_pb2 import PurgeSessionRequest
+
+    if not yes and sys.stdin.isatty():
+        typer.confirm(f"Erase {session} for good?", abort=True, err=True)
+    deadline = time.monotonic() + PURGE_SECONDS
+    with connect() as client:
+        purged = client.sessions.PurgeSession(PurgeSessionRequest(session=session))
+        while not purged.erased and time.monotonic() < deadline:
+            time.sleep(0.1)
+            purged = client.sessions.PurgeSession(PurgeSessionRequest(session=purged.id))
+    say("Erased." if purged.erased else f"{purged.id} can no longer be read, and is still being erased.")
+
+
+def _show(sessions: "list[Session]", as_json: bool) -> None:
+    from retinue.api.sessions.v1.sessions_pb2 import SessionStatus
+
+    if as_json:
+        print_json([plain(each) for each in sessions])
+        return
+    rows = (
+        (
+            each.id,
+            each.name,
+            each.agent,
+            enum_word(SessionStatus.Name(each.status), "SESSION_STATUS_"),
+            each.last_turn,
+            f"{each.update_time.ToDatetime():%Y-%m-%d %H:%M}",
+        )
+        for each in sessions
+    )
+    print_table(("ID", "NAME", "AGENT", "STATUS", "TURNS", "UPDATED (UTC)"), rows)

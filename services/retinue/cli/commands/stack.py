@@ -1,0 +1,80 @@
+"""`retinue up`, `down` and `status`."""
+
+import contextlib
+import signal
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from retinue.cli.terminal import AsJson, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from retinue.cli.stack.control import Stack
+
+WATCH_SECONDS = 0.5
+
+
+def up(
+    detach: Annotated[
+        bool, typer.Option("--detach", "-d", help="Return when ready, and leave it running.")
+    ] = False,
+    split: Annotated[bool, typer.Option("--split", help="Give each role a process of its own.")] = False,
+) -> None:
+    """Start the local stack, or the parts of it that are not running."""
+    from retinue.runtime.settings import load_settings
+
+    stack, namespace = _stack(), load_settings().temporal.namespace
+    if detach:
+        _start(stack, split, namespace)
+        return
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    try:
+        with contextlib.suppress(KeyboardInterrupt):
+            _start(stack, split, namespace)
+            say("Press Ctrl-C to stop it.")
+            while stack.is_whole() or stack.up(split=split, namespace=namespace, only_if_wanted=True):
+                time.sleep(WATCH_SECONDS)
+    finally:
+        stack.down()
+
+
+def down() -> None:
+    """Stop the local stack. Its data stays, and running turns go on at the next `up`."""
+    say("Stopped." if _stack().down() else "Retinue is not running.")
+
+
+def status(as_json: AsJson = False) -> None:
+    """Show the local stack's processes and addresses."""
+    found = _stack().status()
+    if as_json:
+        print_json(found)
+    elif not found["processes"]:
+        say("Retinue is not running; start it with `retinue up --detach`.")
+        raise typer.Exit(1)
+    else:
+        print_table(("PROCESS", "PID"), ((name, each["pid"]) for name, each in found["processes"].items()))
+        print()
+        # The database's address holds its password, which only --json prints.
+        shown = (
+            (name, address.rpartition("@")[2]) for name, address in found["endpoints"].items() if address
+        )
+        print_table(("ENDPOINT", "ADDRESS"), shown)
+
+
+def _start(stack: "Stack", split: bool, namespace: str) -> None:
+    stack.up(split=split, namespace=namespace)
+    endpoints = stack.status()["endpoints"]
+    say(f"Retinue is ready: gRPC at {endpoints['grpc']}, Temporal's UI at {endpoints['temporal_ui']}")
+    if stack.has_stale_settings():
+        say(
+            "Its worker was started with another model or key. To use this shell's, run `retinue down` first."
+        )
+
+
+def _stack() -> "Stack":
+    from retinue.cli.stack.control import Stack
+    from retinue.runtime.home import Home
+
+    return Stack(Home.current(), say)

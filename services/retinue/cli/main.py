@@ -1,0 +1,44 @@
+"""The `retinue` command: its subcommands, and one line for any error that has a name."""
+
+import os
+import sys
+
+import typer
+
+from retinue.cli.commands import (
+    approvals,
+    ask,
+    calls,
+    providers,
+    serve,
+    sessions,
+    stack,
+    tenant,
+    token,
+    turns,
+)
+from retinue.cli.terminal import say
+from retinue.core.errors import RetinueError
+
+app = typer.Typer(
+    help="A durable runtime for AI agents.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (stack.up, stack.down, stack.status, serve.serve, ask.ask, providers.models, calls.calls):
+    app.command()(command)
+for group in (sessions, turns, approvals, token, tenant, providers):
+    app.add_typer(group.app)
+
+
+def main() -> None:
+    # gRPC reads these when it is imported. Its fork handlers are for children that use it, and ours do not.
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    try:
+        app(prog_name="retinue")
+    except (RetinueError, OSError) as error:
+        say(f"retinue: {error}")
+        sys.exit(1)

@@ -1,0 +1,10 @@
+"""The roles that a process can run, in the order in which they start."""
+
+from enum import StrEnum
+
+
+class Role(StrEnum):
+    CONTENT = "content"
+    EXECUTION = "execution"
+    SESSIONS = "sessions"
+    WORKER = "worker"

@@ -1,0 +1,1 @@
+"""The local stack: PostgreSQL, Temporal and the roles as processes of this machine."""

@@ -1,0 +1,134 @@
+"""Starting what is not running of a stack, and stopping it."""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from retinue.cli.roles import Role
+from retinue.cli.stack import processes, programs
+from retinue.cli.stack.launches import TOGETHER, endpoints, launches
+from retinue.cli.stack.processes import Launch
+from retinue.cli.stack.state import State
+from retinue.core.errors import Unavailable
+from retinue.core.text import one_line
+from retinue.runtime.home import Home, write_privately
+
+READY_SECONDS = 120
+# After a crash PostgreSQL refuses to start until its old backends have gone.
+TRIES = 3
+# What a process calls must outlast it.
+_STOP_ORDER = (
+    (Role.WORKER, TOGETHER),
+    (Role.EXECUTION,),
+    (Role.SESSIONS, Role.CONTENT),
+    ("temporal", "postgres"),
+)
+
+
+class Stack:
+    def __init__(self, home: Home, report: Callable[[str], None]) -> None:
+        self._home, self._report = home, report
+        self._lock = home.path / "stack.lock"
+
+    def up(self, *, split: bool, namespace: str, only_if_wanted: bool = False) -> bool:
+        """Returns when all is ready, or False if `only_if_wanted` and someone has stopped it."""
+        self._home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._home.logs.mkdir(mode=0o700, exist_ok=True)
+        folder = programs.install(programs.STACK, self._report)
+        with programs.locked(self._lock):
+            state = State.load(self._home)
+            if only_if_wanted and not state.processes:
+                return False
+            state.split = split or (state.split and bool(state.alive()))
+            # Ports are held by being recorded for a stack that runs, so the two happen under one lock.
+            with programs.locked(programs.cache() / "ports.lock"):
+                state.claim_ports(self._home)
+                wanted = launches(self._home, state, folder, namespace)
+                started = self._start_missing(state, wanted)
+            self._wait_until_ready(state, wanted, started)
+            write_privately(self._home.endpoints, json.dumps(endpoints(self._home, state), indent=2))
+        return True
+
+    def down(self, names: Sequence[str] | None = None) -> bool:
+        """Whether anything was running."""
+        if not State.load(self._home).processes:
+            return False
+        with programs.locked(self._lock):
+            state = State.load(self._home)
+            alive = state.alive()
+            for group in _STOP_ORDER:
+                stopping = [
+                    name for name in group if name in state.processes and (names is None or name in names)
+                ]
+                processes.stop([state.processes.pop(name) for name in stopping])
+            state.save(self._home)
+            if not state.processes:
+                self._home.endpoints.unlink(missing_ok=True)
+        return bool(alive)
+
+    def status(self) -> dict[str, Any]:
+        state = State.load(self._home)
+        pids = {name: each.pid for name, each in state.alive().items()}
+        if TOGETHER in pids:
+            pids |= dict.fromkeys((role.value for role in Role), pids[TOGETHER])
+        found = {name: {"pid": pid} for name, pid in pids.items() if name != TOGETHER}
+        return {"processes": found, "endpoints": endpoints(self._home, state) if found else {}}
+
+    def is_whole(self) -> bool:
+        state = State.load(self._home)
+        return len(state.alive()) == len(state.processes) > 0
+
+    def has_stale_settings(self) -> bool:
+        return State.load(self._home).settings_digest != _settings_digest()
+
+    def _start_missing(self, state: State, wanted: Sequence[Launch]) -> set[str]:
+        signatures, alive = {launch.name: launch.signature for launch in wanted}, state.alive()
+        state.processes = {
+            name: each for name, each in alive.items() if signatures.get(name) == each.signature
+        }
+        processes.stop(each for name, each in alive.items() if name not in state.processes)
+        if not {Role.WORKER, TOGETHER} & set(state.processes):
+            state.settings_digest = _settings_digest()
+        missing = [launch for launch in wanted if launch.name not in state.processes]
+        for launch in missing:
+            self._start(state, launch)
+        return {launch.name for launch in missing}
+
+    def _start(self, state: State, launch: Launch) -> None:
+        self._report(f"Starting {launch.name}")
+        state.processes[launch.name] = processes.start(launch, self._home.logs / f"{launch.name}.log")
+        state.save(self._home)
+
+    def _wait_until_ready(self, state: State, wanted: Sequence[Launch], started: set[str]) -> None:
+        deadline = time.monotonic() + READY_SECONDS
+        for launch in wanted:
+            tries = int(launch.name in started)
+            while not launch.is_ready():
+                is_alive = state.processes[launch.name].is_alive()
+                if time.monotonic() > deadline or (not is_alive and tries >= TRIES):
+                    raise self._failure(launch.name, "is not ready" if is_alive else "stopped")
+                if not is_alive:
+                    time.sleep(tries)
+                    tries += 1
+                    self._start(state, launch)
+                time.sleep(0.05)
+
+    def _failure(self, name: str, what: str) -> Unavailable:
+        log = self._home.logs / f"{name}.log"
+        with log.open("rb") as file:
+            file.seek(max(0, log.stat().st_size - 4096))
+            last = file.read().decode(errors="replace").strip().rpartition("\n")[2]
+        return Unavailable(f"{name} {what}: {one_line(last)} (see {log})", "START_FAILED")
+
+
+def _settings_digest() -> str:
+    """Of the variables that choose the model, which is what people change between two `up`s."""
+    chosen = (
+        item
+        for item in os.environ.items()
+        if item[0] == "RETINUE_MODEL" or item[0].endswith(("_API_KEY", "_BASE_URL"))
+    )
+    return hashlib.sha256(repr(sorted(chosen)).encode()).hexdigest()[:8]

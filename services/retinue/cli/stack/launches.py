@@ -1,0 +1,96 @@
+"""How Temporal and the roles are started, and where they can then be reached."""
+
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from retinue.cli.roles import Role
+from retinue.cli.stack import postgres
+from retinue.cli.stack.processes import Launch
+from retinue.cli.stack.state import HOST, State, secret
+from retinue.core.workflows import SEARCH_ATTRIBUTES
+from retinue.runtime.home import Home
+
+TOGETHER = "retinue"
+_TEMPORAL_TUNING = ("history.transferProcessorMaxPollRPS=1000", "system.enableActivityEagerExecution=true")
+_SERVICES = (Role.SESSIONS, Role.CONTENT, Role.EXECUTION)
+
+
+def launches(home: Home, state: State, programs: Path, namespace: str) -> list[Launch]:
+    groups = {role.value: [role] for role in Role} if state.split else {TOGETHER: list(Role)}
+    roles = [_roles(home, state, name, group) for name, group in groups.items()]
+    return [postgres.launch(home, state, programs), _temporal(home, state, programs, namespace), *roles]
+
+
+def endpoints(home: Home, state: State) -> dict[str, str | None]:
+    return {
+        "grpc": _address(state, Role.SESSIONS),
+        "content": _address(state, Role.CONTENT),
+        "execution": _address(state, Role.EXECUTION),
+        "http": None,
+        "temporal": state.address("temporal"),
+        "temporal_ui": f"http://{state.address('temporal_ui')}",
+        "postgres": postgres.url(home, state),
+    }
+
+
+def _temporal(home: Home, state: State, programs: Path, namespace: str) -> Launch:
+    folder = home.path / "temporal"
+    command = [str(programs / "temporal"), "server", "start-dev", "--ip", HOST, "--namespace", namespace]
+    command += ["--port", str(state.ports["temporal"]), "--ui-port", str(state.ports["temporal_ui"])]
+    command += ["--db-filename", "temporal.db", "--sqlite-pragma", "journal_mode=WAL"]
+    command += [f"--dynamic-config-value={each}" for each in _TEMPORAL_TUNING]
+    command += [f"--search-attribute={name}=Keyword" for name in SEARCH_ATTRIBUTES]
+    is_ready = partial(_serves, state.address("temporal"), "temporal.api.workflowservice.v1.WorkflowService")
+    prepare = partial(folder.mkdir, 0o700, exist_ok=True)
+    return Launch(
+        "temporal",
+        command,
+        folder,
+        ("temporal", "temporal_ui"),
+        is_ready,
+        {"HOME": str(folder)},
+        prepare=prepare,
+    )
+
+
+def _roles(home: Home, state: State, name: str, roles: list[Role]) -> Launch:
+    port = roles[0].value if state.split else Role.SESSIONS.value
+    environment = {
+        "RETINUE_HOME": str(home.path.resolve()),
+        "RETINUE_AUTH__SIGNING_KEY": secret(home.signing_key),
+        "RETINUE_SERVER__LISTEN": state.address(port),
+        "RETINUE_TEMPORAL__ADDRESS": state.address("temporal"),
+        "RETINUE_DATABASE__URL": "" if roles == [Role.WORKER] else postgres.url(home, state),
+        **{f"RETINUE_SERVICES__{role.upper()}": _address(state, role) for role in _SERVICES},
+    }
+    command = [sys.executable, "-P", "-m", "retinue.cli", "serve", *(role.value for role in roles)]
+    return Launch(
+        name,
+        command,
+        home.path,
+        (port,),
+        partial(_serves, state.address(port), ""),
+        environment,
+        inherits=True,
+    )
+
+
+def _address(state: State, role: Role) -> str:
+    return state.address(role if state.split else Role.SESSIONS)
+
+
+def _serves(address: str, service: str) -> bool:
+    with grpc.insecure_channel(
+        address, [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+    ) as channel:
+        try:
+            stub: Any = health_pb2_grpc.HealthStub(channel)
+            answer = stub.Check(health_pb2.HealthCheckRequest(service=service), timeout=2)
+        except grpc.RpcError:
+            return False
+    return bool(answer.status == health_pb2.HealthCheckResponse.SERVING)

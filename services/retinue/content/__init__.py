@@ -1,0 +1,1 @@
+"""The content service: immutable bytes by digest."""

@@ -1,0 +1,26 @@
+"""Puts the content service together."""
+
+from pathlib import Path
+
+from retinue.api.content.v1 import content_pb2
+from retinue.content.rpc import ContentService
+from retinue.content.store.objects import Objects
+from retinue.content.store.storage import PostgresStorage, Storage
+from retinue.content.store.tables import SCHEMA
+from retinue.runtime.background import Background
+from retinue.runtime.host import Host
+
+COLLECT_SECONDS = 60
+
+
+async def install(host: Host) -> None:
+    database = await host.database(SCHEMA, Path(__file__).parent / "migrations")
+    config = host.settings.content
+    storages: list[Storage] = [PostgresStorage(database)]
+    if config.s3_bucket:
+        from retinue.content.store.s3 import S3Storage
+
+        storages.append(S3Storage(config.s3_bucket, config.s3_endpoint))
+    objects = Objects(database, storages)
+    host.own(Background()).repeat(objects.collect, COLLECT_SECONDS)
+    host.server.add(content_pb2.DESCRIPTOR.services_by_name["ContentService"], ContentService(objects))

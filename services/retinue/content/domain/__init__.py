@@ -1,0 +1,1 @@
+"""What content is, apart from where it is kept."""

@@ -1,0 +1,1 @@
+"""The catalogue of objects, and the storages that hold their bytes."""

@@ -1,0 +1,41 @@
+"""Where bytes live: the protocol, and its form in PostgreSQL."""
+
+from typing import IO, Protocol
+
+from sqlalchemy import delete, insert, select
+
+from retinue.content.domain.uploads import BLOCK_BYTES
+from retinue.content.store.tables import blocks
+from retinue.runtime.database import Database
+
+
+class Storage(Protocol):
+    name: str
+
+    async def write(self, tenant: str, key: str, source: IO[bytes]) -> None: ...
+
+    async def read_block(self, tenant: str, key: str, index: int) -> bytes | None: ...
+
+    async def delete(self, tenant: str, key: str) -> None: ...
+
+
+class PostgresStorage:
+    name = "postgres"
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def write(self, tenant: str, key: str, source: IO[bytes]) -> None:
+        for index, data in enumerate(iter(lambda: source.read(BLOCK_BYTES), b"")):
+            async with self._database.connection() as connection:
+                await connection.execute(insert(blocks), dict(tenant=tenant, key=key, index=index, data=data))
+
+    async def read_block(self, tenant: str, key: str, index: int) -> bytes | None:
+        async with self._database.connection() as connection:
+            query = select(blocks.c.data).filter_by(tenant=tenant, key=key, index=index)
+            data: bytes | None = await connection.scalar(query)
+        return data
+
+    async def delete(self, tenant: str, key: str) -> None:
+        async with self._database.connection() as connection:
+            await connection.execute(delete(blocks).filter_by(tenant=tenant, key=key))

@@ -1,0 +1,1 @@
+"""The ledger, the workspaces and what sessions have read, in PostgreSQL."""

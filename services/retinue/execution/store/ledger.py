@@ -1,0 +1,168 @@
+"""The effect ledger: a call is recorded before it starts, has one leased owner, and gets one result."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import Enum
+
+from sqlalchemy import ColumnElement, case, delete, exists, func, literal_column, select, update
+from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from retinue.api.common.v1.parts_pb2 import ToolResult
+from retinue.api.common.v1.tools_pb2 import ToolSpec
+from retinue.api.execution.v1 import execution_pb2 as pb
+from retinue.core import results
+from retinue.core.errors import FailedPrecondition
+from retinue.execution.store.tables import calls, fences, readings
+from retinue.runtime.database import Database
+from retinue.runtime.paging import page
+
+# A purged session's tombstone is a fence behind every possible turn.
+EVERY_TURN = 2**31 - 1
+_STATES = {
+    "running": pb.CALL_STATE_RUNNING,
+    "finished": pb.CALL_STATE_FINISHED,
+    "unknown": pb.CALL_STATE_UNKNOWN,
+}
+# Written into the statement, since a prepared plan cannot use a partial index for a parameter.
+_RUNNING = calls.c.state == literal_column("'running'")
+
+
+@dataclass(frozen=True)
+class Key:
+    tenant: str
+    session: str
+    turn: int
+    step: int
+    position: int
+
+
+class Claim(Enum):
+    GRANTED = "granted"
+    WAIT = "wait"
+
+
+class Ledger:
+    def __init__(self, database: Database, lease_seconds: float) -> None:
+        self._database = database
+        self._lease = timedelta(seconds=lease_seconds)
+        # Nobody could renew while the database was down, so after its restart each owner gets a new lease.
+        self._expired = (
+            func.greatest(calls.c.lease_time, func.pg_postmaster_start_time()) < func.now() - self._lease
+        )
+
+    async def claim(self, key: Key, owner: str, tool: ToolSpec, workspace: str) -> Claim | ToolResult:
+        async with self._database.transaction() as tx:
+            closed = await _raise_fence(tx, key.tenant, key.session, 0) >= key.turn
+            query = select(
+                calls.c.result, calls.c.owner, calls.c.safe_to_repeat, self._expired.label("expired")
+            )
+            entry = (await tx.execute(query.filter_by(**vars(key)).with_for_update())).first()
+            if entry and entry.result is not None:
+                return ToolResult.FromString(entry.result)
+            if closed:
+                raise FailedPrecondition(f"turn {key.turn} of {key.session} has ended", "TURN_ENDED")
+            if entry is None:
+                if tool.has_side_effects and await tx.scalar(select(self._lingering(key.tenant, workspace))):
+                    return Claim.WAIT
+                facts = dict(tool=tool.name, workspace=workspace, safe_to_repeat=tool.safe_to_repeat)
+                await tx.execute(insert(calls), dict(vars(key), state="running", owner=owner, **facts))
+            # The owner meets its own entry when the answer to its commit was lost.
+            elif entry.owner == owner or (entry.expired and entry.safe_to_repeat):
+                await tx.execute(
+                    update(calls).filter_by(**vars(key)).values(owner=owner, lease_time=func.now())
+                )
+            else:
+                return Claim.WAIT
+        return Claim.GRANTED
+
+    async def settle(self, key: Key, owner: str, result: ToolResult, *, gone: bool) -> ToolResult | None:
+        """Store `result` unless there is one, and return the one that holds. `gone` ends the entry."""
+        state = "unknown" if result.reason == results.OUTCOME_UNKNOWN else "finished"
+        change = update(calls).filter_by(**vars(key), owner=owner)
+        change = change.values(
+            result=func.coalesce(calls.c.result, result.SerializeToString()),
+            state=case((_RUNNING, state), else_=calls.c.state) if gone else calls.c.state,
+        )
+        async with self._database.connection() as connection:
+            stored = await connection.scalar(change.returning(calls.c.result))
+        return None if stored is None else ToolResult.FromString(stored)
+
+    async def renew(self, owners: Collection[str]) -> set[str]:
+        """Extend the leases of `owners`, and return those whose calls should go on."""
+        change = update(calls).where(_RUNNING, calls.c.owner.in_(owners)).values(lease_time=func.now())
+        async with self._database.connection() as connection:
+            rows = await connection.execute(change.returning(calls.c.owner, calls.c.stop_wanted))
+        return {row.owner for row in rows if not row.stop_wanted}
+
+    async def bury(self) -> None:
+        """End the entries of dead owners, except those that a retry may take over."""
+        unknown = results.outcome_unknown("the service that ran this call stopped in the middle of it")
+        is_open = calls.c.result.is_(None)
+        change = update(calls).where(
+            _RUNNING, self._expired, ~is_open | ~calls.c.safe_to_repeat | calls.c.stop_wanted
+        )
+        change = change.values(
+            state=case((is_open, "unknown"), else_="finished"),
+            result=func.coalesce(calls.c.result, unknown.SerializeToString()),
+        )
+        async with self._database.connection() as connection:
+            await connection.execute(change)
+
+    async def close(self, tenant: str, session: str, turn: int) -> None:
+        async with self._database.transaction() as tx:
+            await _raise_fence(tx, tenant, session, turn)
+            running = (
+                update(calls).filter_by(tenant=tenant, session=session).where(_RUNNING, calls.c.turn <= turn)
+            )
+            await tx.execute(running.values(stop_wanted=True))
+
+    async def results(self, tenant: str, session: str, turn: int, step: int) -> dict[int, ToolResult | None]:
+        query = select(calls.c.position, calls.c.result).filter_by(
+            tenant=tenant, session=session, turn=turn, step=step
+        )
+        async with self._database.connection() as connection:
+            rows = await connection.execute(query)
+        return {
+            row.position: None if row.result is None else ToolResult.FromString(row.result) for row in rows
+        }
+
+    async def list(self, request: pb.ListCallsRequest) -> pb.ListCallsResponse:
+        query = select(*(column for column in calls.c if column is not calls.c.result))
+        for name, state in _STATES.items():
+            if request.state == state:
+                query = query.where(calls.c.state == literal_column(f"'{name}'"))
+        async with self._database.connection() as connection:
+            rows, token = await page(connection, query, calls.c.ordinal, request, newest_first=True)
+        entries = (
+            pb.LedgerEntry(
+                tenant=row.tenant,
+                key=pb.CallKey(session=row.session, turn=row.turn, step=row.step, position=row.position),
+                tool=row.tool,
+                state=_STATES[row.state],
+                start_time=row.start_time,
+            )
+            for row in rows
+        )
+        return pb.ListCallsResponse(calls=entries, next_page_token=token)
+
+    async def erase(self, tenant: str, session: str) -> None:
+        async with self._database.transaction() as tx:
+            for table in (calls, readings):
+                await tx.execute(delete(table).filter_by(tenant=tenant, session=session))
+
+    def _lingering(self, tenant: str, workspace: str) -> ColumnElement[bool]:
+        """Whether a call that is over for its turn still has processes in the workspace."""
+        over = calls.c.result.is_not(None) | calls.c.stop_wanted
+        return exists().where(calls.c.tenant == tenant, calls.c.workspace == workspace, _RUNNING, over)
+
+
+async def _raise_fence(tx: AsyncConnection, tenant: str, session: str, turn: int) -> int:
+    """Lock the session's fence, close all turns up to `turn`, and return the last closed one."""
+    row = insert(fences).values(tenant=tenant, session=session, closed_turn=turn)
+    row = row.on_conflict_do_update(
+        index_elements=["tenant", "session"], set_={"closed_turn": func.greatest(fences.c.closed_turn, turn)}
+    )
+    closed: int = (await tx.execute(row.returning(fences.c.closed_turn))).scalar_one()
+    return closed

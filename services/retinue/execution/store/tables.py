@@ -1,0 +1,75 @@
+"""The tables of the schema `execution`."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Identity,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+from sqlalchemy.dialects.postgresql import JSONB
+
+from retinue.runtime.database import tenant_column, time_column
+
+SCHEMA = "execution"
+metadata = MetaData(schema=SCHEMA)
+
+workspaces = Table(
+    "workspaces",
+    metadata,
+    tenant_column(),
+    Column("id", Text, primary_key=True),
+    # Set for an adopted folder. The others are found by id, so that their volume can move.
+    Column("path", Text),
+    Column("permission_mode", Integer, nullable=False, server_default="0"),
+    time_column("create_time"),
+)
+
+# One row for each session that has called; locking it orders a call against the end of its turn.
+fences = Table(
+    "fences",
+    metadata,
+    tenant_column(primary_key=True),
+    Column("session", Text, primary_key=True),
+    Column("closed_turn", Integer, nullable=False),
+)
+
+calls = Table(
+    "calls",
+    metadata,
+    tenant_column(primary_key=True),
+    Column("session", Text, primary_key=True),
+    Column("turn", Integer, primary_key=True),
+    Column("step", Integer, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("ordinal", BigInteger, Identity(), nullable=False),
+    Column("tool", Text, nullable=False),
+    Column("workspace", Text, nullable=False),
+    Column("safe_to_repeat", Boolean, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    time_column("lease_time"),
+    Column("stop_wanted", Boolean, nullable=False, server_default="false"),
+    Column("result", LargeBinary),
+    time_column("start_time"),
+    Index("calls_running", "workspace", postgresql_where=text("state = 'running'")),
+    Index("calls_unknown", "ordinal", postgresql_where=text("state = 'unknown'")),
+    Index("calls_in_order", "ordinal"),
+)
+
+readings = Table(
+    "readings",
+    metadata,
+    tenant_column(primary_key=True),
+    Column("session", Text, primary_key=True),
+    # Of the path, which may be too long for an index and need not be UTF-8.
+    Column("path_digest", LargeBinary, primary_key=True),
+    Column("digest", Text, nullable=False),
+    Column("lines", JSONB, nullable=False),
+)

@@ -1,0 +1,1 @@
+"""The sessions service: journals, the inbox, turns, approvals and agent definitions."""

@@ -1,0 +1,63 @@
+"""Puts the sessions service together."""
+
+from pathlib import Path
+
+from retinue.api.sessions.v1 import (
+    agents_pb2,
+    approvals_pb2,
+    manifests_pb2,
+    sessions_pb2,
+    tenants_pb2,
+    turns_pb2,
+)
+from retinue.clients.peers import Peers
+from retinue.runtime.background import Background
+from retinue.runtime.host import Host
+from retinue.sessions.dispatch import Dispatcher
+from retinue.sessions.rpc.approvals import ApprovalService
+from retinue.sessions.rpc.creation import Creation
+from retinue.sessions.rpc.definitions import Definitions
+from retinue.sessions.rpc.events import Events
+from retinue.sessions.rpc.intake import Intake
+from retinue.sessions.rpc.lifecycle import Lifecycle
+from retinue.sessions.rpc.manifests import ManifestService
+from retinue.sessions.rpc.messages import Messages
+from retinue.sessions.rpc.turns import TurnService
+from retinue.sessions.store.feed import Feed
+from retinue.sessions.store.journals import Journal, Journals
+from retinue.sessions.store.tables import SCHEMA
+from retinue.sessions.sweeper import Sweeper
+
+
+async def install(host: Host) -> None:
+    config = host.settings.sessions
+    database = await host.database(SCHEMA, Path(__file__).parent / "migrations")
+    peers, background = Peers(host, "sessions"), host.own(Background())
+    journals, feed, intake = (
+        Journals(database),
+        Feed(database, background),
+        Intake(peers, config.inline_bytes),
+    )
+    dispatcher = Dispatcher(host, journals, background)
+
+    def announce(journal: Journal) -> None:
+        if journal.unwritten:
+            feed.moved(journal.tenant, journal.root.id, journal.root.head_seq)
+
+    journals.after_commit += [dispatcher.committed, announce]
+    Sweeper(journals, dispatcher, peers).start(background, config.sweep_seconds)
+
+    host.server.add(
+        sessions_pb2.DESCRIPTOR.services_by_name["SessionService"],
+        Creation(journals, intake, peers),
+        Lifecycle(journals, intake, dispatcher),
+        Messages(journals, intake, config.max_waiting_messages),
+        Events(journals, feed, peers),
+    )
+    host.server.add(turns_pb2.DESCRIPTOR.services_by_name["TurnService"], TurnService(journals, intake, feed))
+    host.server.add(
+        approvals_pb2.DESCRIPTOR.services_by_name["ApprovalService"], ApprovalService(journals, peers)
+    )
+    host.server.add(manifests_pb2.DESCRIPTOR.services_by_name["ManifestService"], ManifestService(journals))
+    host.server.add(agents_pb2.DESCRIPTOR.services_by_name["AgentService"], Definitions(database))
+    host.server.add(tenants_pb2.DESCRIPTOR.services_by_name["TenantService"], Definitions(database))

@@ -1,0 +1,1 @@
+"""The rules of sessions and turns. Nothing here does I/O."""

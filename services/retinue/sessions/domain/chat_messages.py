@@ -1,0 +1,77 @@
+"""Reading OpenAI-style chat messages as records."""
+
+import base64
+import json
+import re
+from typing import Any
+
+from retinue.api.common.v1.parts_pb2 import Blob, Part, Text, ToolCall, ToolResult
+from retinue.api.sessions.v1.journal_pb2 import AssistantMessage, Knowledge, Record, UserMessage
+from retinue.core.records import text_of, text_part
+from retinue.sessions.domain.history import refusal
+
+_DATA_URL = re.compile(r"data:([^;,]+)(?:;[^;,]+)*;base64,")
+
+
+def record_of(place: str, message: Any) -> Record | None:
+    """None for a message with nothing in it."""
+    if not isinstance(message, dict) or "role" not in message:
+        raise refusal(place, "this is neither a Retinue export's first line nor a message with a `role`")
+    try:
+        return _record(message)
+    except KeyError as error:
+        raise refusal(place, f"the message lacks the field {error}") from None
+    except (TypeError, AttributeError):
+        raise refusal(place, "a field of the message has the wrong type") from None
+    except ValueError as error:
+        raise refusal(place, str(error)) from None
+
+
+def _record(message: dict[str, Any]) -> Record | None:
+    role, parts = message["role"].strip().lower(), _parts(message.get("content") or message.get("refusal"))
+    if role == "user":
+        return Record(user_message=UserMessage(parts=parts)) if parts else None
+    if role == "assistant":
+        parts += [_call(call) for call in message.get("tool_calls") or ()]
+        return Record(assistant_message=AssistantMessage(parts=parts)) if parts else None
+    if role not in ("tool", "system", "developer"):
+        raise ValueError(f"the role {role!r} is none of system, developer, user, assistant and tool")
+    if not all(part.HasField("text") for part in parts):
+        raise ValueError(f"a {role} message can hold only text")
+    text = Text(value=text_of(parts))
+    if role == "tool":
+        return Record(tool_result=ToolResult(call_id=message["tool_call_id"], output=text))
+    return Record(knowledge=Knowledge(title=f"{role} message", text=text)) if parts else None
+
+
+def _parts(content: Any) -> list[Part]:
+    if isinstance(content, str):
+        return [text_part(content)]
+    return [_part(piece) for piece in content or ()]
+
+
+def _part(piece: dict[str, Any]) -> Part:
+    match piece["type"]:
+        case "text" | "refusal" as field:
+            return text_part(piece[field])
+        case "image_url":
+            return Part(image=_blob(piece["image_url"]["url"]))
+        case "file":
+            return Part(file=_blob(piece["file"]["file_data"], piece["file"].get("filename", "")))
+        case other:
+            raise ValueError(f"content of the type {other!r} cannot be imported")
+
+
+def _blob(url: str, name: str = "") -> Blob:
+    header = _DATA_URL.match(url)
+    if header is None:
+        raise ValueError("an image or file must be a base64 data: URL, since Retinue fetches nothing")
+    return Blob(media_type=header[1], name=name, data=base64.b64decode(url[header.end() :]))
+
+
+def _call(call: dict[str, Any]) -> Part:
+    arguments = call["function"].get("arguments") or "{}"
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return Part(
+        tool_call=ToolCall(id=call.get("id") or "", name=call["function"]["name"], arguments=Text(value=text))
+    )

@@ -1,0 +1,44 @@
+"""The records that end a turn, so that no tool call is left without a result."""
+
+from collections.abc import Mapping, Sequence
+
+from retinue.api.common.v1.parts_pb2 import ToolResult
+from retinue.api.sessions.v1.journal_pb2 import Record, TurnEnded
+from retinue.core import results
+from retinue.core.records import add_usage, calls_of, kind_of
+from retinue.sessions.domain import waits
+
+
+def closing_records(
+    number: int, records: Sequence[Record], ended: TurnEnded, known: Mapping[int, ToolResult]
+) -> list[Record]:
+    """`records` are the turn's own. `known` is what the ledger says of its last reply's calls."""
+    end = Record(turn=number, turn_ended=ended)
+    for record in records:
+        add_usage(end.turn_ended.usage, record.assistant_message.usage)
+        add_usage(end.turn_ended.usage, record.summary.usage)
+    reply = last_reply(records)
+    latest = {
+        record.position: record for record in records if record.seq > reply.seq and _about_a_call(record)
+    }
+    closing = []
+    for position, call in enumerate(calls_of(reply.assistant_message.parts)):
+        record = latest.get(position, Record())
+        if record.HasField("tool_result"):
+            continue
+        if kind_of(record) in (waits.QUESTION, waits.CLIENT_TOOL):
+            result = waits.unanswered(record, "cancelled", "the turn ended before an answer came")
+        else:
+            result = known.get(position, results.not_run())
+        closing.append(Record(turn=number, step=reply.step, position=position, tool_result=result))
+        closing[-1].tool_result.call_id = call.id
+    return [*closing, end]
+
+
+def last_reply(records: Sequence[Record]) -> Record:
+    """An empty record if the model has not replied."""
+    return next((record for record in reversed(records) if record.HasField("assistant_message")), Record())
+
+
+def _about_a_call(record: Record) -> bool:
+    return kind_of(record) in ("tool_result", waits.QUESTION, waits.CLIENT_TOOL)

@@ -1,0 +1,62 @@
+"""What callers send, as journal records."""
+
+import hashlib
+
+from google.protobuf.message import Message
+
+from retinue.api.common.v1.parts_pb2 import Blob, Part, Text
+from retinue.api.sessions.v1 import sessions_pb2 as pb
+from retinue.api.sessions.v1.journal_pb2 import Knowledge, Record, TrustClass, UserMessage
+from retinue.core import json_values
+from retinue.core.errors import AlreadyExists, InvalidArgument
+from retinue.core.records import text_part
+
+
+def user_message(message_id: str, request: pb.SubmitMessageRequest) -> Record:
+    if not request.text.strip() and not request.attachments:
+        raise InvalidArgument("the message is empty; give it text or an attachment", "EMPTY_MESSAGE")
+    parts = [attachment(blob) for blob in request.attachments]
+    if request.text:
+        parts.append(text_part(request.text))
+    return Record(user_message=UserMessage(message_id=message_id, parts=parts))
+
+
+def attachment(blob: Blob) -> Part:
+    if bool(blob.data) == blob.HasField("stored"):
+        message = f"the attachment {blob.name or blob.media_type} needs either data or a stored reference"
+        raise InvalidArgument(message, "INVALID_ATTACHMENT")
+    return Part(image=blob) if blob.media_type.lower().startswith("image/") else Part(file=blob)
+
+
+def knowledge(given: pb.KnowledgeInput) -> list[Record]:
+    """No record for empty input."""
+    text = given.text
+    if given.json.strip():
+        text = json_values.canonical(json_values.parse(given.json, "the knowledge"), "the knowledge").decode()
+    if not text.strip():
+        return []
+    return [
+        Record(knowledge=Knowledge(title=given.title, text=Text(value=text), is_json=given.HasField("json")))
+    ]
+
+
+def effective_mode(
+    asked: pb.BusyMode.ValueType, sender: TrustClass.ValueType, running: TrustClass.ValueType
+) -> pb.BusyMode.ValueType:
+    """A sender of another class than the running turn's waits in the queue, and is still answered."""
+    return asked if sender == running and asked else pb.BUSY_MODE_QUEUE
+
+
+def digest(request: Message) -> bytes:
+    """Of what a request asks for, apart from how it names its session and what its caller last saw."""
+    body = type(request)()
+    body.CopyFrom(request)
+    for name in {"session", "expected_revision"} & set(body.DESCRIPTOR.fields_by_name):
+        body.ClearField(name)
+    return hashlib.sha256(body.SerializeToString(deterministic=True)).digest()
+
+
+def require_same(first: object, again: object) -> None:
+    if first != again:
+        message = "this request_id was already used for a different request; use a new one"
+        raise AlreadyExists(message, "REQUEST_ID_REUSED")

@@ -1,0 +1,20 @@
+"""The key under which a record is appended once, however often its writer retries."""
+
+from retinue.api.sessions.v1.journal_pb2 import Record
+from retinue.core.records import kind_of
+
+
+def key_of(record: Record) -> str:
+    kind = kind_of(record)
+    if not record.step or kind == "user_message":
+        # Sessions writes these itself, in the transaction that makes them due.
+        return f"seq/{record.seq}"
+    place = f"{record.turn}/{record.step}/{record.position}/{kind}"
+    match kind:
+        case "model_failed":
+            return f"{place}/{record.model_failed.attempt}"
+        case "summary":
+            return f"{place}/{record.summary.last_seq}/{len(record.summary.kept_seqs)}"
+        case "context_reduced":
+            return f"{place}/{record.context_reduced.attempt}/{record.context_reduced.reduction}"
+    return place

@@ -1,0 +1,115 @@
+"""The calls of SessionService that make a session, and the export that one of them reads."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator, Sequence
+
+from retinue.api.execution.v1.workspaces_pb2 import GetWorkspaceRequest
+from retinue.api.sessions.v1 import sessions_pb2 as pb
+from retinue.api.sessions.v1.journal_pb2 import Record
+from retinue.clients.content import CHUNK_BYTES
+from retinue.clients.peers import Peers
+from retinue.core import scopes
+from retinue.core.errors import FailedPrecondition, ResourceExhausted
+from retinue.core.ids import SESSION_PREFIX, id_for_request
+from retinue.runtime.tokens import Caller
+from retinue.sessions.domain import history, inputs, roots, transfer
+from retinue.sessions.rpc.intake import Intake, provenance
+from retinue.sessions.store import agents
+from retinue.sessions.store.journals import Journals
+
+
+class Creation:
+    def __init__(self, journals: Journals, intake: Intake, peers: Peers) -> None:
+        self._journals, self._intake, self._peers = journals, intake, peers
+
+    async def CreateSession(
+        self, request: pb.CreateSessionRequest, caller: Caller
+    ) -> pb.CreateSessionResponse:
+        records = history.from_messages(
+            (f"history[{index}]", each) for index, each in enumerate(request.history)
+        )
+        records += [record for given in request.knowledge for record in inputs.knowledge(given)]
+        await self._check_workspace(request.options, caller)
+        session = await self._make(
+            caller, request.request_id, inputs.digest(request), request.options, records
+        )
+        return pb.CreateSessionResponse(session=session)
+
+    async def ForkSession(self, request: pb.ForkSessionRequest, caller: Caller) -> pb.ForkSessionResponse:
+        source = await self._journals.get(caller.tenant, request.session)
+        finished = source.last_turn - bool(source.active_turn)
+        last = request.after_turn if request.HasField("after_turn") else finished
+        if last > finished:
+            raise FailedPrecondition(f"turn {last} of {roots.label(source)} has not ended", "TURN_NOT_ENDED")
+        records = []
+        async for record in self._journals.scan(caller.tenant, source.id, 0, source.head_seq):
+            if record.turn > last or record.state_change.closed:
+                break
+            records.append(record)
+            if record.HasField("turn_ended") and record.turn == request.after_turn:
+                break
+        options = roots.options_of(source)
+        options.name, options.workspace = request.name, source.workspace
+        digest = inputs.digest(request) + source.id.encode()
+        return pb.ForkSessionResponse(
+            session=await self._make(caller, request.request_id, digest, options, records)
+        )
+
+    async def ImportSession(
+        self, pieces: AsyncIterator[pb.ImportSessionRequest], caller: Caller
+    ) -> pb.ImportSessionResponse:
+        first = await anext(pieces, pb.ImportSessionRequest())
+        data = bytearray(first.chunk)
+        async for piece in pieces:
+            data += piece.chunk
+            if len(data) > transfer.MAX_IMPORT_BYTES:
+                raise ResourceExhausted("the file is over the import limit of 256 MiB", "IMPORT_TOO_LARGE")
+        options, records = await asyncio.to_thread(transfer.read_file, data)
+        kept_type = options.type if options.type == pb.SESSION_TYPE_PRIVATE else None
+        options.MergeFrom(first.options)
+        options.type = kept_type or options.type
+        await self._check_workspace(options, caller)
+        digest = hashlib.sha256(data).digest() + inputs.digest(first.options)
+        return pb.ImportSessionResponse(
+            session=await self._make(caller, first.request_id, digest, options, records)
+        )
+
+    async def ExportSession(
+        self, request: pb.ExportSessionRequest, caller: Caller
+    ) -> AsyncIterator[pb.ExportSessionResponse]:
+        root = await self._journals.get(caller.tenant, request.session)
+        content, unsent = self._peers.content(caller.tenant), bytearray(transfer.header_line(root))
+        async for record in self._journals.scan(caller.tenant, root.id, 0, root.head_seq):
+            await content.inline(record)
+            unsent += transfer.record_line(record)
+            while len(unsent) > CHUNK_BYTES:
+                yield pb.ExportSessionResponse(chunk=bytes(unsent[:CHUNK_BYTES]))
+                del unsent[:CHUNK_BYTES]
+        yield pb.ExportSessionResponse(chunk=bytes(unsent))
+
+    async def _check_workspace(self, options: pb.SessionOptions, caller: Caller) -> None:
+        if options.workspace:
+            caller.require(scopes.WORKSPACES)
+            await self._peers.workspaces(caller.tenant).GetWorkspace(
+                GetWorkspaceRequest(workspace=options.workspace)
+            )
+
+    async def _make(
+        self,
+        caller: Caller,
+        request_id: str,
+        digest: bytes,
+        options: pb.SessionOptions,
+        records: Sequence[Record],
+    ) -> pb.Session:
+        root = roots.new_root(id_for_request(SESSION_PREFIX, caller.tenant, request_id), options)
+        async with self._journals.database.connection() as connection:
+            await agents.get(connection, caller.tenant, root.agent)
+        if records:
+            # Content is held before the root exists, so the refusals that can be foreseen come first.
+            if made := await self._journals.made_before(caller.tenant, root.id, digest):
+                return made
+            await self._journals.require_free(caller.tenant, root.name)
+            await self._intake.accept(caller.tenant, root.id, records, provenance(caller, "import"))
+        return await self._journals.create(caller.tenant, root, digest, records)

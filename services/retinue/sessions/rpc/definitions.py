@@ -1,0 +1,45 @@
+"""The handlers of AgentService and TenantService: what a tenant sets up ahead of its sessions."""
+
+from retinue.api.sessions.v1 import agents_pb2, tenants_pb2
+from retinue.runtime.database import Database
+from retinue.runtime.tokens import Caller
+from retinue.sessions.domain.agents import check_agent
+from retinue.sessions.domain.roots import check_time_zone
+from retinue.sessions.store import agents, tenants
+
+
+class Definitions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def ApplyAgent(
+        self, request: agents_pb2.ApplyAgentRequest, caller: Caller
+    ) -> agents_pb2.ApplyAgentResponse:
+        check_agent(request.agent)
+        return agents_pb2.ApplyAgentResponse(
+            agent=await agents.apply(self._database, caller.tenant, request.agent)
+        )
+
+    async def GetAgent(
+        self, request: agents_pb2.GetAgentRequest, caller: Caller
+    ) -> agents_pb2.GetAgentResponse:
+        async with self._database.connection() as connection:
+            return agents_pb2.GetAgentResponse(
+                agent=await agents.get(connection, caller.tenant, request.name)
+            )
+
+    async def GetTenantSettings(
+        self, request: tenants_pb2.GetTenantSettingsRequest, caller: Caller
+    ) -> tenants_pb2.GetTenantSettingsResponse:
+        async with self._database.connection() as connection:
+            return tenants_pb2.GetTenantSettingsResponse(
+                settings=await tenants.get(connection, caller.tenant)
+            )
+
+    async def UpdateTenantSettings(
+        self, request: tenants_pb2.UpdateTenantSettingsRequest, caller: Caller
+    ) -> tenants_pb2.UpdateTenantSettingsResponse:
+        check_time_zone(request.settings.time_zone)
+        async with self._database.transaction() as tx:
+            settings = await tenants.update(tx, caller.tenant, request.settings)
+        return tenants_pb2.UpdateTenantSettingsResponse(settings=settings)

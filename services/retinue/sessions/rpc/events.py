@@ -1,0 +1,67 @@
+"""The calls of SessionService that read and follow a journal."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from retinue.api.sessions.v1 import sessions_pb2 as pb
+from retinue.clients.peers import Peers
+from retinue.core.errors import OutOfRange
+from retinue.core.records import kind_of
+from retinue.runtime.paging import DEFAULT_SIZE
+from retinue.runtime.tokens import Caller
+from retinue.sessions.domain import roots
+from retinue.sessions.store.feed import Feed
+from retinue.sessions.store.journals import Journals
+
+POLL_SECONDS = 1
+_ENDS_AN_ATTEMPT = ("assistant_message", "model_failed", "turn_ended")
+
+
+class Events:
+    def __init__(self, journals: Journals, feed: Feed, peers: Peers) -> None:
+        self._journals, self._feed, self._peers = journals, feed, peers
+
+    async def ReadEvents(self, request: pb.ReadEventsRequest, caller: Caller) -> pb.ReadEventsResponse:
+        root = await self._journals.get(caller.tenant, request.session)
+        through = min(root.head_seq, request.after_seq + (request.page_size or DEFAULT_SIZE))
+        records = await self._journals.read(caller.tenant, root.id, request.after_seq, through)
+        return pb.ReadEventsResponse(records=records, head_seq=root.head_seq)
+
+    async def WatchEvents(
+        self, request: pb.WatchEventsRequest, caller: Caller
+    ) -> AsyncIterator[pb.WatchEventsResponse]:
+        tenant, content = caller.tenant, self._peers.content(caller.tenant)
+        session = (await self._journals.get(tenant, request.session)).id
+        sent, void_before = request.after_seq, 0
+        with self._feed.watch(tenant, session) as watcher:
+            root = await self._journals.get(tenant, session)
+            if sent > root.head_seq:
+                raise OutOfRange(
+                    f"{roots.label(root)} has {root.head_seq} records, not {sent}", "BAD_AFTER_SEQ"
+                )
+            while True:
+                watcher.news.clear()
+                # A delta goes out after the records that its attempt saw, and before the rest.
+                while watcher.deltas and watcher.deltas[0].after_seq <= sent:
+                    delta = watcher.deltas.popleft()
+                    if delta.after_seq >= void_before:
+                        yield pb.WatchEventsResponse(delta=delta)
+                through = (
+                    watcher.deltas[0].after_seq if watcher.deltas else max(root.head_seq, watcher.head_seq)
+                )
+                if sent < through:
+                    async for record in self._journals.scan(tenant, session, sent, through):
+                        if request.inline_text:
+                            await content.inline(record, blobs=False)
+                        yield pb.WatchEventsResponse(record=record)
+                        sent = record.seq
+                        void_before = sent if kind_of(record) in _ENDS_AN_ATTEMPT else void_before
+                    if record.state_change.closed or (request.until_idle and record.HasField("turn_ended")):
+                        root = await self._journals.get(tenant, session)
+                elif root.status == pb.SESSION_STATUS_CLOSED or (request.until_idle and not root.active_turn):
+                    return
+                else:
+                    try:
+                        await asyncio.wait_for(watcher.news.wait(), POLL_SECONDS)
+                    except TimeoutError:
+                        root = await self._journals.get(tenant, session)

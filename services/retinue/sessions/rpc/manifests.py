@@ -1,0 +1,22 @@
+"""The handlers of ManifestService."""
+
+from retinue.api.sessions.v1 import manifests_pb2 as pb
+from retinue.runtime.tokens import Caller
+from retinue.sessions.domain.roots import require_running
+from retinue.sessions.store import manifests
+from retinue.sessions.store.journals import Journals
+
+
+class ManifestService:
+    def __init__(self, journals: Journals) -> None:
+        self._journals = journals
+
+    async def PutManifest(self, request: pb.PutManifestRequest, caller: Caller) -> pb.PutManifestResponse:
+        async with self._journals.open(caller.tenant, request.session) as journal:
+            require_running(journal.root, request.manifest.turn)
+            await manifests.put(journal, request)
+        return pb.PutManifestResponse()
+
+    async def GetManifest(self, request: pb.GetManifestRequest, caller: Caller) -> pb.GetManifestResponse:
+        root = await self._journals.get(caller.tenant, request.session)
+        return await manifests.get(self._journals.database, caller.tenant, root.id, request)

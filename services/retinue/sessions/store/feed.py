@@ -1,0 +1,101 @@
+"""Tells a session's watchers, on every replica, of new records and deltas. The news may be lost."""
+
+import asyncio
+import base64
+import contextlib
+import secrets
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import psycopg
+from sqlalchemy import Text, func, literal, select
+from sqlalchemy.dialects.postgresql import ARRAY
+
+from retinue.api.sessions.v1.journal_pb2 import Delta
+from retinue.core.errors import Unavailable
+from retinue.runtime.background import Background
+from retinue.runtime.database import Database
+
+CHANNEL = "retinue_sessions"
+BATCH_SECONDS = 0.02
+# At four bytes each, and in base64, this stays under NOTIFY's 8,000 bytes.
+DELTA_CHARACTERS = 1200
+MAX_QUEUED = 5000
+
+
+@dataclass(eq=False)
+class Watcher:
+    head_seq: int = 0
+    deltas: deque[Delta] = field(default_factory=lambda: deque(maxlen=MAX_QUEUED))
+    news: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Feed:
+    def __init__(self, database: Database, background: Background) -> None:
+        self._database = database
+        self._replica = secrets.token_hex(4)
+        self._watchers: dict[tuple[str, str], set[Watcher]] = {}
+        self._outbox: deque[str] = deque(maxlen=MAX_QUEUED)
+        self._pending = asyncio.Event()
+        background.repeat(self._notify, BATCH_SECONDS)
+        background.repeat(self._listen, 1)
+
+    @contextlib.contextmanager
+    def watch(self, tenant: str, session: str) -> Iterator[Watcher]:
+        watcher, key = Watcher(), (tenant, session)
+        self._watchers.setdefault(key, set()).add(watcher)
+        try:
+            yield watcher
+        finally:
+            self._watchers[key].discard(watcher)
+            if not self._watchers[key]:
+                del self._watchers[key]
+
+    def moved(self, tenant: str, session: str, head_seq: int) -> None:
+        # On the wire, a delta with no text says only where the head is.
+        self._publish(tenant, session, Delta(after_seq=head_seq))
+
+    def streamed(self, tenant: str, session: str, deltas: Iterable[Delta]) -> None:
+        for delta in deltas:
+            for start in range(0, len(delta.text), DELTA_CHARACTERS):
+                piece = Delta()
+                piece.CopyFrom(delta)
+                piece.text, piece.offset = delta.text[start : start + DELTA_CHARACTERS], delta.offset + start
+                self._publish(tenant, session, piece)
+
+    def _publish(self, tenant: str, session: str, delta: Delta) -> None:
+        self._deliver(tenant, session, delta)
+        self._outbox.append(
+            f"{self._replica} {tenant} {session} {base64.b64encode(delta.SerializeToString()).decode()}"
+        )
+        self._pending.set()
+
+    def _deliver(self, tenant: str, session: str, delta: Delta) -> None:
+        for watcher in self._watchers.get((tenant, session), ()):
+            watcher.head_seq = max(watcher.head_seq, delta.after_seq)
+            if delta.text:
+                watcher.deltas.append(delta)
+            watcher.news.set()
+
+    async def _notify(self) -> None:
+        await self._pending.wait()
+        self._pending.clear()
+        payloads = list(self._outbox)
+        self._outbox.clear()
+        async with self._database.connection() as connection:
+            await connection.execute(
+                select(func.pg_notify(CHANNEL, func.unnest(literal(payloads, ARRAY(Text)))))
+            )
+
+    async def _listen(self) -> None:
+        address = self._database.url.set("postgresql").render_as_string(hide_password=False)
+        try:
+            async with await psycopg.AsyncConnection.connect(address, autocommit=True) as connection:
+                await connection.execute(f"LISTEN {CHANNEL}")
+                async for notice in connection.notifies():
+                    replica, tenant, session, body = notice.payload.split(" ")
+                    if replica != self._replica:
+                        self._deliver(tenant, session, Delta.FromString(base64.b64decode(body)))
+        except psycopg.OperationalError as error:
+            raise Unavailable("the database connection for notifications was lost") from error

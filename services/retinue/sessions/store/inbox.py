@@ -1,0 +1,102 @@
+"""Messages between their acceptance and their place in the journal."""
+
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import Select, case, func, insert, select, update
+
+from retinue.api.sessions.v1 import sessions_pb2 as pb
+from retinue.api.sessions.v1.journal_pb2 import Provenance, Record, TurnStarted
+from retinue.core.errors import ResourceExhausted
+from retinue.sessions.domain import inputs, roots
+from retinue.sessions.store import signals
+from retinue.sessions.store.journals import AnyRow, Journal
+from retinue.sessions.store.tables import inbox, turns
+
+FIRST_CHECK = timedelta(seconds=2)
+_URGENCY = case({pb.BUSY_MODE_INTERRUPT: 0, pb.BUSY_MODE_STEER: 1}, value=inbox.c.mode, else_=2)
+
+
+async def submit(
+    journal: Journal, message: Record, request: pb.SubmitMessageRequest, max_waiting: int
+) -> pb.SubmitMessageResponse:
+    root, key = journal.root, journal.key | {"id": message.user_message.message_id}
+    digest = inputs.digest(request)
+    earlier = (
+        await journal.tx.execute(select(inbox.c.request_digest, inbox.c.response).filter_by(**key))
+    ).first()
+    if earlier:
+        inputs.require_same(earlier.request_digest, digest)
+        return pb.SubmitMessageResponse.FromString(earlier.response)
+    roots.require_revision(root, request)
+    roots.require_open(root)
+    response = pb.SubmitMessageResponse(session=root.id, message_id=key["id"], after_seq=root.head_seq)
+    row = key | {"request_digest": digest, "met_turn": root.active_turn, "mode": pb.BUSY_MODE_QUEUE}
+    if root.active_turn:
+        row["mode"] = await _meet_running_turn(journal, message, request.when_busy, max_waiting)
+        row |= {"record": message.SerializeToString(), "options": request.options.SerializeToString()}
+    else:
+        await _start_turn(journal, message, request.options)
+        response.turn = root.active_turn
+    await journal.tx.execute(insert(inbox), row | {"response": response.SerializeToString()})
+    return response
+
+
+async def start_next(journal: Journal) -> None:
+    query = _waiting(journal).order_by(_URGENCY, inbox.c.ordinal).limit(1)
+    for row in await _take(journal, query):
+        await _start_turn(journal, Record.FromString(row.record), pb.TurnOptions.FromString(row.options))
+
+
+async def take_steering(journal: Journal, step: int) -> None:
+    turn = journal.root.active_turn
+    query = _waiting(journal).filter_by(mode=pb.BUSY_MODE_STEER, met_turn=turn).order_by(inbox.c.ordinal)
+    for row in await _take(journal, query):
+        message = Record.FromString(row.record)
+        message.turn, message.step = turn, step
+        journal.append(message)
+
+
+async def _meet_running_turn(
+    journal: Journal, message: Record, asked: pb.BusyMode.ValueType, max_waiting: int
+) -> pb.BusyMode.ValueType:
+    if asked == pb.BUSY_MODE_REJECT:
+        roots.require_idle(journal.root)
+    count = _waiting(journal).with_only_columns(func.count()).scalar_subquery()
+    running = (
+        await journal.tx.execute(select(turns.c.trust, count.label("waiting")).filter_by(**journal.key))
+    ).one()
+    if running.waiting >= max_waiting:
+        problem = f"{max_waiting} messages already wait in {roots.label(journal.root)}; send this one later"
+        raise ResourceExhausted(problem, "QUEUE_FULL")
+    mode = inputs.effective_mode(asked, message.provenance.trust, running.trust)
+    if mode == pb.BUSY_MODE_INTERRUPT:
+        await signals.owe_cancel(journal, "interrupted")
+    return mode
+
+
+async def _start_turn(journal: Journal, message: Record, options: pb.TurnOptions) -> None:
+    root, trust = journal.root, message.provenance.trust
+    message.turn = root.last_turn + 1
+    started = TurnStarted(agent=root.agent, interactive=options.interactive)
+    journal.append(Record(turn=message.turn, provenance=Provenance(trust=trust), turn_started=started))
+    row = dict(turn=message.turn, agent=root.agent, first_seq=root.head_seq, trust=trust)
+    journal.append(message)
+    await journal.tx.execute(
+        insert(turns).values(check_time=func.now() + FIRST_CHECK),
+        journal.key | row | {"options": options.SerializeToString()},
+    )
+    journal.started = True
+
+
+def _waiting(journal: Journal) -> Select[*tuple[Any, ...]]:
+    query = select(inbox.c.id, inbox.c.record, inbox.c.options).filter_by(**journal.key)
+    return query.where(inbox.c.record.is_not(None))
+
+
+async def _take(journal: Journal, query: Select[*tuple[Any, ...]]) -> list[AnyRow]:
+    rows = list(await journal.tx.execute(query))
+    if rows:
+        taken = update(inbox).filter_by(**journal.key).where(inbox.c.id.in_([row.id for row in rows]))
+        await journal.tx.execute(taken.values(record=None, options=None))
+    return rows

@@ -1,0 +1,188 @@
+"""Reading sessions, and appending to one together with the change to its root."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Row, Select, func, select, update
+from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from retinue.api.sessions.v1 import sessions_pb2 as pb
+from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_UNKNOWN, Record
+from retinue.core.errors import Aborted, AlreadyExists, FailedPrecondition, NotFound
+from retinue.core.ids import SESSION_PREFIX
+from retinue.runtime.database import Database
+from retinue.runtime.paging import page
+from retinue.sessions.domain import inputs
+from retinue.sessions.domain.keys import key_of
+from retinue.sessions.domain.roots import advance
+from retinue.sessions.store.tables import records, roots, tombstones
+
+PAGE_BYTES = 2 * 2**20
+PAGE_RECORDS = 1000
+_MOVING = ("status", "generation", "active_turn", "last_turn", "head_seq", "revision", "context_revision")
+_FIXED = ("id", "agent", "type", "workspace", "time_zone")
+AnyRow = Row[*tuple[Any, ...]]
+
+
+@dataclass
+class Journal:
+    """One session, locked for one transaction."""
+
+    tx: AsyncConnection
+    tenant: str
+    root: pb.Session
+    started: bool = False
+    """Whether this transaction started a turn."""
+    signals: list[AnyRow] = field(default_factory=list)
+    """The signals that it owes."""
+    unwritten: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def key(self) -> dict[str, Any]:
+        return {"tenant": self.tenant, "session": self.root.id}
+
+    def append(self, record: Record, key: str = "") -> None:
+        advance(self.root, record)
+        if not record.HasField("time"):
+            record.time.GetCurrentTime()
+        record.provenance.trust = record.provenance.trust or TRUST_CLASS_UNKNOWN
+        row = {"seq": record.seq, "key": key or key_of(record), "body": record.SerializeToString()}
+        self.unwritten.append(self.key | row)
+
+    async def keyed(self, keys: Sequence[str]) -> dict[str, Record]:
+        query = select(records.c.key, records.c.body).filter_by(**self.key).where(records.c.key.in_(keys))
+        return {row.key: Record.FromString(row.body) for row in await self.tx.execute(query)}
+
+    async def since(self, first_seq: int) -> list[Record]:
+        query = select(records.c.body).filter_by(**self.key).where(records.c.seq >= first_seq)
+        return [Record.FromString(body) for body in await self.tx.scalars(query.order_by(records.c.seq))]
+
+
+class Journals:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.after_commit: list[Callable[[Journal], None]] = []
+
+    async def get(self, tenant: str, name: str) -> pb.Session:
+        async with self.database.connection() as connection:
+            return await _root(connection, _lookup(tenant, name), name)
+
+    async def list(self, tenant: str, request: pb.ListSessionsRequest) -> pb.ListSessionsResponse:
+        wanted = {"status": request.status, "agent": request.agent}
+        query = select(roots).filter_by(
+            tenant=tenant, **{name: each for name, each in wanted.items() if each}
+        )
+        if request.labels:
+            query = query.where(roots.c.labels.contains(dict(request.labels)))
+        async with self.database.connection() as connection:
+            rows, token = await page(connection, query, roots.c.ordinal, request, newest_first=True)
+        return pb.ListSessionsResponse(sessions=map(_described, rows), next_page_token=token)
+
+    async def read(self, tenant: str, session: str, after: int, through: int) -> Sequence[Record]:
+        """As much of the range as fits a page."""
+        if after >= through:
+            return []
+        length = func.length(records.c.body)
+        before = (func.sum(length).over(order_by=records.c.seq) - length).label("before")
+        span = select(records.c.seq, records.c.body, before).filter_by(tenant=tenant, session=session)
+        rows = span.where(records.c.seq.between(after + 1, min(through, after + PAGE_RECORDS))).subquery()
+        async with self.database.connection() as connection:
+            bodies = await connection.scalars(
+                select(rows.c.body).where(rows.c.before < PAGE_BYTES).order_by(rows.c.seq)
+            )
+        found = [Record.FromString(body) for body in bodies]
+        if not found:
+            raise _not_found(session)
+        return found
+
+    async def scan(self, tenant: str, session: str, after: int, through: int) -> AsyncIterator[Record]:
+        while after < through:
+            for record in await self.read(tenant, session, after, through):
+                after = record.seq
+                yield record
+
+    async def made_before(self, tenant: str, session: str, request_digest: bytes) -> pb.Session | None:
+        """The session that an earlier try of the same request made."""
+        async with self.database.connection() as connection:
+            row = (await connection.execute(_lookup(tenant, session))).first()
+        if row:
+            inputs.require_same(row.request_digest, request_digest)
+        return _described(row) if row else None
+
+    async def create(
+        self, tenant: str, root: pb.Session, request_digest: bytes, given: Sequence[Record]
+    ) -> pb.Session:
+        async with self.database.transaction() as tx:
+            journal = Journal(tx, tenant, root)
+            for record in given:
+                journal.append(record, f"copy/{root.head_seq + 1}")
+            row = {name: getattr(root, name) for name in (*_FIXED, *_MOVING)}
+            row |= dict(
+                tenant=tenant, name=root.name or None, labels=dict(root.labels), request_digest=request_digest
+            )
+            made = (await tx.execute(insert(roots).on_conflict_do_nothing().returning(roots), row)).first()
+            if made and await tx.scalar(select(tombstones.c.session).filter_by(**journal.key)):
+                raise FailedPrecondition("the session that this request_id made was purged", "SESSION_PURGED")
+            if made and given:
+                await tx.execute(insert(records), journal.unwritten)
+        session = _described(made) if made else await self.made_before(tenant, root.id, request_digest)
+        if session is None:
+            raise _name_taken(root.name)
+        return session
+
+    async def require_free(self, tenant: str, name: str) -> None:
+        async with self.database.connection() as connection:
+            if name and (await connection.execute(_lookup(tenant, name))).first():
+                raise _name_taken(name)
+
+    @asynccontextmanager
+    async def open(self, tenant: str, name: str) -> AsyncIterator[Journal]:
+        async with self.database.transaction() as tx:
+            journal = Journal(tx, tenant, await _root(tx, _lookup(tenant, name).with_for_update(), name))
+            seen = journal.root.revision
+            yield journal
+            if journal.unwritten:
+                await _write(journal, seen)
+        for listener in self.after_commit:
+            listener(journal)
+
+
+async def _write(journal: Journal, seen: int) -> None:
+    root, now = journal.root, datetime.now(UTC)
+    root.update_time.FromDatetime(now)
+    change = update(roots).filter_by(tenant=journal.tenant, id=root.id, revision=seen)
+    moved = await journal.tx.execute(
+        change.values(update_time=now, **{name: getattr(root, name) for name in _MOVING})
+    )
+    if moved.rowcount != 1:
+        raise Aborted(f"the session {root.id} changed under this call", "STALE_REVISION")
+    await journal.tx.execute(insert(records), journal.unwritten)
+
+
+def _lookup(tenant: str, name: str) -> Select[*tuple[Any, ...]]:
+    column = roots.c.id if name.startswith(SESSION_PREFIX) else roots.c.name
+    return select(roots).where(roots.c.tenant == tenant, column == name)
+
+
+async def _root(connection: AsyncConnection, query: Select[*tuple[Any, ...]], name: str) -> pb.Session:
+    row = (await connection.execute(query)).first()
+    if row is None:
+        raise _not_found(name)
+    return _described(row)
+
+
+def _described(row: AnyRow) -> pb.Session:
+    fields = (*_FIXED, *_MOVING, "name", "labels", "create_time", "update_time")
+    return pb.Session(**{name: getattr(row, name) for name in fields})
+
+
+def _name_taken(name: str) -> AlreadyExists:
+    return AlreadyExists(f"a session is already named {name}; choose another name", "SESSION_NAME_TAKEN")
+
+
+def _not_found(name: str) -> NotFound:
+    return NotFound(f"there is no session {name}", "SESSION_NOT_FOUND")

@@ -1,0 +1,172 @@
+"""The tables of the schema `sessions`. Conversation text is in serialised protos, which can hold NUL."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Identity,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    text,
+)
+from sqlalchemy.dialects.postgresql import JSONB
+
+from retinue.runtime.database import tenant_column, time_column
+
+SCHEMA = "sessions"
+metadata = MetaData(schema=SCHEMA)
+
+
+def _session_key() -> tuple[Column[str], Column[str]]:
+    return tenant_column(primary_key=True), Column("session", Text, primary_key=True)
+
+
+def _ordinal() -> Column[int]:
+    return Column("ordinal", BigInteger, Identity(), nullable=False)
+
+
+roots = Table(
+    "roots",
+    metadata,
+    tenant_column(primary_key=True),
+    Column("id", Text, primary_key=True),
+    _ordinal(),
+    Column("name", Text),
+    Column("request_digest", LargeBinary, nullable=False),
+    Column("labels", JSONB, nullable=False),
+    *(Column(name, Text, nullable=False) for name in ("agent", "workspace", "time_zone")),
+    *(
+        Column(name, Integer, nullable=False)
+        for name in ("type", "status", "generation", "active_turn", "last_turn")
+    ),
+    *(Column(name, BigInteger, nullable=False) for name in ("head_seq", "revision", "context_revision")),
+    time_column("create_time"),
+    time_column("update_time"),
+    Index("roots_by_name", "tenant", "name", unique=True),
+    Index("roots_in_order", "tenant", "ordinal"),
+)
+
+records = Table(
+    "records",
+    metadata,
+    *_session_key(),
+    Column("seq", BigInteger, primary_key=True),
+    # The record's place in its turn, or the request that made it. It is why a retry appends nothing.
+    Column("key", Text, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Index("records_by_key", "tenant", "session", "key", unique=True),
+)
+
+inbox = Table(
+    "inbox",
+    metadata,
+    *_session_key(),
+    Column("id", Text, primary_key=True),
+    _ordinal(),
+    Column("request_digest", LargeBinary, nullable=False),
+    Column("response", LargeBinary, nullable=False),
+    Column("mode", Integer, nullable=False),
+    # The turn that was running when the message came.
+    Column("met_turn", Integer, nullable=False),
+    # Both are cleared when the message moves into the journal.
+    Column("record", LargeBinary),
+    Column("options", LargeBinary),
+    Index("inbox_waiting", "tenant", "session", postgresql_where=text("record IS NOT NULL")),
+)
+
+# A row for each running turn. Until the turn has begun, the row is also the start that is owed to Temporal.
+turns = Table(
+    "turns",
+    metadata,
+    *_session_key(),
+    Column("turn", Integer, nullable=False),
+    Column("agent", Text, nullable=False),
+    Column("first_seq", BigInteger, nullable=False),
+    Column("trust", Integer, nullable=False),
+    Column("options", LargeBinary, nullable=False),
+    Column("snapshot", LargeBinary),
+    *(
+        Column(name, Integer, nullable=False, server_default="0")
+        for name in ("step", "attempt", "replied_step")
+    ),
+    Column("cancel_reason", Text, nullable=False, server_default=""),
+    time_column("start_time"),
+    time_column("check_time"),
+    Index("turns_due", "check_time"),
+)
+
+waits = Table(
+    "waits",
+    metadata,
+    Column("id", Text, primary_key=True),
+    tenant_column(),
+    Column("session", Text, nullable=False),
+    _ordinal(),
+    Column("seq", BigInteger, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("approver_scope", Text, nullable=False),
+    # Cleared when the wait is over.
+    Column("deadline", DateTime(timezone=True)),
+    Column("answer_digest", LargeBinary),
+    Index("waits_by_session", "tenant", "session"),
+    Index("waits_open", "deadline", postgresql_where=text("deadline IS NOT NULL")),
+)
+
+# Signals that are owed to Temporal.
+signals = Table(
+    "signals",
+    metadata,
+    Column("id", BigInteger, Identity(), primary_key=True),
+    tenant_column(),
+    Column("session", Text, nullable=False),
+    Column("turn", Integer, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("argument", Text, nullable=False),
+    time_column("check_time"),
+)
+
+# Until it says `erased`, a tombstone is also the purge workflow that is owed to Temporal.
+tombstones = Table(
+    "tombstones",
+    metadata,
+    *_session_key(),
+    Column("erased", Boolean, nullable=False, server_default="false"),
+    time_column("check_time"),
+    Index("tombstones_due", "check_time", postgresql_where=text("NOT erased")),
+)
+
+manifests = Table(
+    "manifests",
+    metadata,
+    *_session_key(),
+    *(Column(name, Integer, primary_key=True) for name in ("turn", "step", "attempt")),
+    Column("body", LargeBinary, nullable=False),
+)
+
+# What requests showed that is not in the journal: instructions, tool schemas and runtime blocks.
+manifest_texts = Table(
+    "manifest_texts",
+    metadata,
+    *_session_key(),
+    Column("id", Text, primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+)
+
+agents = Table(
+    "agents",
+    metadata,
+    tenant_column(primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("revision", Integer, primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+    time_column("create_time"),
+)
+
+tenants = Table(
+    "tenants", metadata, tenant_column(primary_key=True), Column("settings", LargeBinary, nullable=False)
+)

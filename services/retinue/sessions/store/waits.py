@@ -1,0 +1,113 @@
+"""Approvals, questions and client tool calls, from when they are asked until they are answered."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, false, func, insert, select, update
+
+from retinue.api.sessions.v1.approvals_pb2 import Approval, ListApprovalsRequest, ListApprovalsResponse
+from retinue.api.sessions.v1.journal_pb2 import Record
+from retinue.core.errors import FailedPrecondition, NotFound
+from retinue.core.records import kind_of
+from retinue.core.workflows import ANSWERED_SIGNAL, call_place
+from retinue.runtime.database import Database
+from retinue.runtime.paging import page
+from retinue.sessions.domain.waits import APPROVAL, NOUNS, asked_in
+from retinue.sessions.store import signals
+from retinue.sessions.store.journals import AnyRow, Journal
+from retinue.sessions.store.tables import records, waits
+
+_OPEN = waits.c.deadline.is_not(None)
+
+
+@dataclass(frozen=True)
+class Wait:
+    id: str
+    tenant: str
+    session: str
+    asked: Record
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Whose waits a caller sees: one tenant's, and any tenant's that demand one of these approver scopes."""
+
+    tenant: str | None
+    approver_scopes: Sequence[str] = ()
+
+    def condition(self) -> ColumnElement[bool]:
+        own = false() if self.tenant is None else waits.c.tenant == self.tenant
+        return own | waits.c.approver_scope.in_([scope for scope in self.approver_scopes if scope])
+
+
+async def open_for(journal: Journal, record: Record) -> None:
+    if asked := asked_in(record):
+        row = dict(id=asked.id, seq=record.seq, kind=kind_of(record), deadline=asked.deadline.ToDatetime(UTC))
+        row["approver_scope"] = record.approval_asked.approver_scope
+        await journal.tx.execute(insert(waits), journal.key | row)
+
+
+async def close_all(journal: Journal, turn_records: Sequence[Record]) -> None:
+    if any(map(asked_in, turn_records)):
+        await journal.tx.execute(update(waits).filter_by(**journal.key).where(_OPEN).values(deadline=None))
+
+
+async def get(database: Database, reach: Reach, kind: str, wait_id: str) -> Wait:
+    async with database.connection() as connection:
+        query = _with_records().where(waits.c.id == wait_id, waits.c.kind == kind, reach.condition())
+        row = (await connection.execute(query)).first()
+    if row is None:
+        raise NotFound(f"there is no {NOUNS[kind]} {wait_id}", "WAIT_NOT_FOUND")
+    return _wait(row)
+
+
+async def answer(journal: Journal, wait: Wait, record: Record, digest: bytes) -> None:
+    """Append the first answer. The same answer again changes nothing."""
+    this = (waits.c.tenant == wait.tenant, waits.c.id == wait.id)
+    closed = await journal.tx.execute(
+        update(waits).where(*this, _OPEN).values(deadline=None, answer_digest=digest)
+    )
+    if closed.rowcount:
+        journal.append(record)
+        await signals.owe(journal, ANSWERED_SIGNAL, call_place(record.step, record.position))
+    elif await journal.tx.scalar(select(waits.c.answer_digest).where(*this)) != digest:
+        message = f"the {NOUNS[kind_of(wait.asked)]} {wait.id} is over: it was answered, expired or cancelled"
+        raise FailedPrecondition(message, "WAIT_OVER")
+
+
+async def overdue(database: Database, limit: int) -> list[Wait]:
+    async with database.connection() as connection:
+        rows = await connection.execute(_with_records().where(waits.c.deadline <= func.now()).limit(limit))
+    return [_wait(row) for row in rows]
+
+
+async def list_approvals(
+    database: Database, reach: Reach, session: str, request: ListApprovalsRequest
+) -> ListApprovalsResponse:
+    query = _with_records().where(_OPEN, waits.c.kind == APPROVAL, reach.condition())
+    if session:
+        query = query.where(waits.c.session == session)
+    async with database.connection() as connection:
+        rows, token = await page(connection, query, waits.c.ordinal, request, newest_first=False)
+    approvals = (
+        Approval(
+            tenant=wait.tenant, session=wait.session, turn=wait.asked.turn, asked=wait.asked.approval_asked
+        )
+        for wait in map(_wait, rows)
+    )
+    return ListApprovalsResponse(approvals=approvals, next_page_token=token)
+
+
+def _with_records() -> Select[*tuple[Any, ...]]:
+    same = (
+        (records.c.tenant == waits.c.tenant)
+        & (records.c.session == waits.c.session)
+        & (records.c.seq == waits.c.seq)
+    )
+    return select(waits, records.c.body).join(records, same)
+
+
+def _wait(row: AnyRow) -> Wait:
+    return Wait(row.id, row.tenant, row.session, Record.FromString(row.body))

@@ -1,0 +1,86 @@
+"""Mends what was lost between the database and Temporal, and ends waits whose time is up."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Iterable
+
+from temporalio.client import WorkflowExecutionStatus
+
+from retinue.api.execution.v1.execution_pb2 import CloseTurnRequest
+from retinue.api.sessions.v1.journal_pb2 import TURN_STATUS_FAILED, TurnEnded
+from retinue.clients.peers import Peers
+from retinue.core.errors import FailedPrecondition, NotFound
+from retinue.core.workflows import SessionRef, TurnRef
+from retinue.runtime.background import Background
+from retinue.sessions.dispatch import Dispatcher
+from retinue.sessions.domain import endings
+from retinue.sessions.domain.roots import require_running
+from retinue.sessions.domain.waits import expiry
+from retinue.sessions.store import due, turns, waits
+from retinue.sessions.store.journals import AnyRow, Journals
+
+_ALIVE = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+log = logging.getLogger(__name__)
+
+
+class Sweeper:
+    def __init__(self, journals: Journals, dispatcher: Dispatcher, peers: Peers) -> None:
+        self._journals, self._database = journals, journals.database
+        self._dispatcher, self._peers = dispatcher, peers
+
+    def start(self, background: Background, seconds: float) -> None:
+        for sweep in (self._sweep_turns, self._sweep_signals, self._sweep_waits, self._sweep_purges):
+            background.repeat(sweep, seconds)
+
+    async def _sweep_turns(self) -> None:
+        await _all(map(self._check_turn, await due.turns(self._database)))
+
+    async def _sweep_signals(self) -> None:
+        await _all(map(self._dispatcher.send, await due.signals(self._database)))
+
+    async def _sweep_waits(self) -> None:
+        await _all(map(self._expire, await waits.overdue(self._database, due.BATCH)))
+
+    async def _sweep_purges(self) -> None:
+        rows = await due.purges(self._database)
+        await _all(self._dispatcher.start_purge(SessionRef(row.tenant, row.session)) for row in rows)
+
+    async def _check_turn(self, row: AnyRow) -> None:
+        ref = TurnRef(row.tenant, row.session, row.turn)
+        status = await self._dispatcher.status(ref)
+        if status is None and not row.begun:
+            await self._dispatcher.start_turn(ref, row.agent)
+        elif status not in _ALIVE:
+            with contextlib.suppress(FailedPrecondition, NotFound):
+                await self._end_lost_turn(ref, status.name.lower() if status else "missing")
+
+    async def _end_lost_turn(self, ref: TurnRef, fate: str) -> None:
+        """The turn is never run again, since its effects may have happened."""
+        async with self._journals.open(ref.tenant, ref.session) as journal:
+            require_running(journal.root, ref.turn)
+            step = endings.last_reply(await turns.records_of(journal)).step
+        request = CloseTurnRequest(session=ref.session, turn=ref.turn, step=step)
+        closed = await self._peers.execution(ref.tenant).CloseTurn(request)
+        message = f"The turn's workflow is {fate} in Temporal, so the turn was ended. Send the message again."
+        async with self._journals.open(ref.tenant, ref.session) as journal:
+            require_running(journal.root, ref.turn)
+            known = closed.results if endings.last_reply(await turns.records_of(journal)).step == step else {}
+            await turns.end(
+                journal, TurnEnded(status=TURN_STATUS_FAILED, reason="workflow_lost", message=message), known
+            )
+        log.warning("ended turn %s of %s, whose workflow is %s", ref.turn, ref.session, fate)
+
+    async def _expire(self, wait: waits.Wait) -> None:
+        record = expiry(wait.asked)
+        record.provenance.trust = wait.asked.provenance.trust
+        with contextlib.suppress(FailedPrecondition):
+            async with self._journals.open(wait.tenant, wait.session) as journal:
+                await waits.answer(journal, wait, record, b"expired")
+
+
+async def _all(work: Iterable[Awaitable[None]]) -> None:
+    """One row's failure holds up no other."""
+    for outcome in await asyncio.gather(*work, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome

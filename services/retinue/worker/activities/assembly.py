@@ -1,0 +1,144 @@
+"""Puts a request together: sources and hooks, then the policy, then the manifest."""
+
+import contextlib
+import hashlib
+import time
+from dataclasses import dataclass, replace
+from datetime import UTC
+from zoneinfo import ZoneInfo
+
+from retinue.api.sessions.v1.agents_pb2 import ModelSettings
+from retinue.api.sessions.v1.manifests_pb2 import GetManifestRequest, Manifest, PutManifestRequest
+from retinue.core.context import Facts
+from retinue.core.errors import NotFound
+from retinue.core.records import text_of
+from retinue.models.model import Model, Request
+from retinue.models.rendering import request_of
+from retinue.runtime.settings import Context
+from retinue.worker.activities import plugins
+from retinue.worker.activities.journals import OpenTurn
+from retinue.worker.activities.models import Models
+from retinue.worker.activities.sources import SOURCES
+from retinue.worker.domain.context import blocks, budget, candidates
+from retinue.worker.domain.context.blocks import Block
+from retinue.worker.domain.context.budget import Bounds, Gauge
+from retinue.worker.domain.context.candidates import Gathered
+from retinue.worker.domain.context.manifests import manifest_of
+from retinue.worker.domain.signatures import Place
+from retinue.worker.domain.snapshots import models_of
+from retinue.worker.domain.transcript import Transcript
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A request before the policy has chosen among its candidates."""
+
+    model: str
+    settings: ModelSettings
+    blocks: list[Block]
+    bounds: Bounds
+    gathered: Gathered
+    gauge: Gauge
+
+
+@dataclass(frozen=True)
+class Assembled:
+    request: Request
+    manifest: Manifest
+    texts: dict[str, str]
+    estimate: int
+
+
+class Assembly:
+    def __init__(self, settings: Context, models: Models) -> None:
+        self.settings, self._models = settings, models
+
+    async def draft(self, turn: OpenTurn, place: Place) -> Draft:
+        await turn.fetch_payloads()
+        agent, model = turn.snapshot.agent, models_of(turn.snapshot)[place.model]
+        newest = next(
+            (each for each in reversed(turn.transcript.entries) if each.kind == "user_message"), None
+        )
+        facts = _facts(turn, place, model, text_of(newest.record.user_message.parts) if newest else "")
+        settings = ModelSettings()
+        settings.CopyFrom(agent.model_settings)
+        turn.memo.opening = turn.memo.opening or candidates.opening(turn.snapshot)
+        everything = [*turn.memo.opening, *await self._runtime_blocks(turn, facts)]
+        everything += await plugins.run_hooks(
+            agent.context.hooks, facts, settings, newest.seq if newest else 0
+        )
+        bounds = self.bounds(turn, model, settings.max_output_tokens)
+        await turn.fetch_payloads()
+        gathered = candidates.gather(turn.transcript, everything)
+        return Draft(
+            model, settings, everything, bounds, gathered, budget.gauge(gathered.items, bounds, self.settings)
+        )
+
+    def bounds(self, turn: OpenTurn, model: str, output_tokens: int) -> Bounds:
+        lessons, input_tokens = turn.transcript.lessons, turn.snapshot.agent.limits.input_tokens
+        seen = self._models.windows.get(model)
+        return budget.bounds_of(model, lessons, seen, self.settings, input_tokens, output_tokens, time.time())
+
+    def regauge(self, draft: Draft, transcript: Transcript) -> Gauge:
+        return budget.gauge(candidates.gather(transcript, draft.blocks).items, draft.bounds, self.settings)
+
+    async def finish(self, turn: OpenTurn, place: Place, draft: Draft, model: Model) -> Assembled:
+        agent, offered = turn.snapshot.agent, [item.candidate for item in draft.gathered.items]
+        plan = await plugins.run_policy(agent.context.policy, offered, draft.gauge.budget, self.settings)
+        manifest, texts, estimate = manifest_of(turn.transcript, draft.gathered, plan, draft.gauge)
+        manifest.turn, manifest.step, manifest.attempt = place.ref.turn, place.step, place.attempt
+        manifest.model, manifest.preset, manifest.policy = model.name, model.preset, agent.context.policy
+        manifest.model_settings.CopyFrom(draft.settings)
+        request = timed(turn, request_of(manifest, texts, turn.transcript.shown()))
+        manifest.request_digest = hashlib.sha256(model.body(request)).hexdigest()
+        return Assembled(request, manifest, texts, estimate)
+
+    async def store(self, turn: OpenTurn, assembled: Assembled) -> None:
+        new = {name: text for name, text in assembled.texts.items() if name not in turn.stored_texts}
+        request = PutManifestRequest(session=turn.ref.session, manifest=assembled.manifest, texts=new)
+        await turn.peers.manifests(turn.ref.tenant).PutManifest(request)
+        turn.stored_texts.clear()
+        turn.stored_texts.update(assembled.texts)
+
+    async def _runtime_blocks(self, turn: OpenTurn, facts: Facts) -> list[Block]:
+        """Those of the turn's last request, so that this one extends it, and what is new."""
+        memo = turn.memo
+        if memo.blocks_step == facts.step:
+            return memo.blocks
+        standing = memo.blocks
+        if memo.blocks_step != facts.step - 1:
+            with contextlib.suppress(NotFound):
+                request = GetManifestRequest(session=facts.session, turn=facts.turn)
+                last = await turn.peers.manifests(facts.tenant).GetManifest(request)
+                standing = blocks.standing_in(last.manifest, last.texts)
+        anchor = turn.transcript.entries[-1].seq if turn.transcript.entries else 0
+        made = [
+            replace(block, anchor=anchor)
+            for source in SOURCES
+            for block in await source(turn, facts, standing, self.settings)
+        ]
+        memo.blocks, memo.blocks_step = blocks.with_news(standing, made), facts.step
+        return memo.blocks
+
+
+def timed(turn: OpenTurn, request: Request) -> Request:
+    limits = turn.snapshot.agent.limits
+    return replace(request, request_seconds=limits.request_seconds, silence_seconds=limits.silence_seconds)
+
+
+def _facts(turn: OpenTurn, place: Place, model: str, message: str) -> Facts:
+    snapshot, started = turn.snapshot, turn.log.started
+    return Facts(
+        tenant=place.ref.tenant,
+        session=place.ref.session,
+        agent=snapshot.agent.name,
+        turn=place.ref.turn,
+        step=place.step,
+        model=model,
+        trust=started.provenance.trust,
+        interactive=snapshot.interactive,
+        private=snapshot.private,
+        started=started.time.ToDatetime(UTC).astimezone(ZoneInfo(snapshot.time_zone)),
+        message=message,
+        tools=tuple(tool.name for tool in snapshot.tools),
+    )

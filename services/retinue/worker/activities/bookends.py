@@ -1,0 +1,61 @@
+"""The activities that begin and end a turn."""
+
+from retinue.api.common.v1.parts_pb2 import Text
+from retinue.api.execution.v1.execution_pb2 import CloseTurnRequest, ListToolsRequest
+from retinue.api.sessions.v1 import turns_pb2 as pb
+from retinue.api.sessions.v1.journal_pb2 import TurnEnded, TurnStatus
+from retinue.clients.peers import Peers
+from retinue.core.errors import FailedPrecondition, NotFound
+from retinue.core.workflows import TurnRef
+from retinue.runtime.settings import Settings
+from retinue.worker.activities.journals import Journals
+from retinue.worker.activities.models import Models
+from retinue.worker.domain import replies
+from retinue.worker.domain.signatures import COMPLETED, End, Ending, Terms
+from retinue.worker.domain.snapshots import models_of, snapshot_of
+
+
+class Bookends:
+    def __init__(self, peers: Peers, journals: Journals, models: Models, settings: Settings) -> None:
+        self._peers, self._journals, self._models, self._settings = peers, journals, models, settings
+
+    async def begin(self, ref: TurnRef) -> Terms:
+        turns, key = self._peers.turns(ref.tenant), pb.TurnKey(session=ref.session, turn=ref.turn)
+        described = await turns.DescribeTurn(pb.DescribeTurnRequest(key=key))
+        request = ListToolsRequest(workspace=described.session.workspace, agent=described.agent.name)
+        offered = await self._peers.execution(ref.tenant).ListTools(request)
+        proposed = snapshot_of(described, offered, self._settings, self._models.default())
+        snapshot = (await turns.BeginTurn(pb.BeginTurnRequest(key=key, snapshot=proposed))).snapshot
+        self._journals.remember(ref, snapshot)
+        limits = snapshot.agent.limits
+        return Terms(len(models_of(snapshot)), limits.wall_seconds, limits.retry_seconds)
+
+    async def end(self, end: End) -> Ending:
+        try:
+            await self._end(end)
+        except (FailedPrecondition, NotFound) as error:
+            # An earlier try got through, and the session has moved on.
+            if error.reason not in ("TURN_ENDED", "SESSION_NOT_FOUND", "SESSION_PURGED"):
+                raise
+        return end.ending
+
+    async def _end(self, end: End) -> None:
+        ref, ending = end.place.ref, end.ending
+        # What was stopped may have written records that the workflow never heard of.
+        turn = await self._journals.open(ref, end.place.head if ending.status == COMPLETED else None)
+        log = turn.log
+        answer = "" if log.calls else await turn.text(log.answer)
+        is_json = ending.reason == "answered" and turn.snapshot.agent.output_schema
+        ended = TurnEnded(
+            status=TurnStatus.Value(f"TURN_STATUS_{ending.status.upper()}"),
+            reason=ending.reason,
+            message=replies.explanation(ending, log),
+            answer=Text(value=replies.bare_json(answer) if is_json else answer),
+        )
+        request = pb.EndTurnRequest(key=turn.key, ended=ended)
+        if log.calls or log.earlier_calls:
+            closing = CloseTurnRequest(
+                session=ref.session, turn=ref.turn, step=log.reply.step if log.has_open_calls() else 0
+            )
+            request.results.MergeFrom((await self._peers.execution(ref.tenant).CloseTurn(closing)).results)
+        await self._peers.turns(ref.tenant).EndTurn(request)

@@ -1,0 +1,58 @@
+"""Sends a reply's pieces to watchers as it is written. They may be lost, and never hold up the turn."""
+
+import asyncio
+import contextlib
+
+from retinue.api.sessions.v1.journal_pb2 import Delta
+from retinue.api.sessions.v1.turns_pb2 import PublishDeltasRequest
+from retinue.core.errors import RetinueError
+from retinue.worker.activities.journals import OpenTurn
+from retinue.worker.domain.signatures import Place
+
+BATCH_SECONDS = 0.03
+
+
+class Deltas:
+    def __init__(self, turn: OpenTurn, place: Place) -> None:
+        self._turn = turn
+        self._envelope = Delta(
+            turn=place.ref.turn, step=place.step, attempt=place.attempt, after_seq=turn.transcript.head
+        )
+        self._pieces: dict[bool, list[str]] = {True: [], False: []}
+        self._sent = {True: (0, 0), False: (0, 0)}
+        self._sender: asyncio.Task[None] | None = None
+        self._closed = asyncio.Event()
+
+    @property
+    def text(self) -> str:
+        return "".join(self._pieces[False])
+
+    def add(self, text: str, thinking: bool) -> None:
+        self._pieces[thinking].append(text)
+        if self._sender is None or self._sender.done():
+            self._sender = asyncio.create_task(self._send_while_any())
+
+    async def aclose(self) -> None:
+        if self._sender:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(0.5):
+                    self._closed.set()
+                    await self._sender
+
+    async def _send_while_any(self) -> None:
+        while deltas := self._unsent():
+            with contextlib.suppress(RetinueError):
+                request = PublishDeltasRequest(session=self._turn.ref.session, deltas=deltas)
+                await self._turn.peers.turns(self._turn.ref.tenant).PublishDeltas(request)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._closed.wait(), BATCH_SECONDS)
+
+    def _unsent(self) -> list[Delta]:
+        deltas = []
+        for thinking, pieces in self._pieces.items():
+            count, offset = self._sent[thinking]
+            if text := "".join(pieces[count:]):
+                deltas.append(Delta(text=text, offset=offset, thinking=thinking))
+                deltas[-1].MergeFrom(self._envelope)
+                self._sent[thinking] = (len(pieces), offset + len(text))
+        return deltas

@@ -1,0 +1,147 @@
+"""The worker's copies of journals. A step reads only what was appended since the last."""
+
+import asyncio
+import logging
+import time
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from retinue.api.common.v1.parts_pb2 import Text
+from retinue.api.sessions.v1.journal_pb2 import Record
+from retinue.api.sessions.v1.sessions_pb2 import ReadEventsRequest
+from retinue.api.sessions.v1.turns_pb2 import AppendRecordsRequest, DescribeTurnRequest, TurnKey, TurnSnapshot
+from retinue.clients.content import stored_payloads
+from retinue.clients.peers import Peers
+from retinue.core.errors import DataLoss, FailedPrecondition, NotFound
+from retinue.core.workflows import TurnRef
+from retinue.runtime.settings import Settings
+from retinue.worker.domain.context.blocks import Block
+from retinue.worker.domain.transcript import Transcript
+from retinue.worker.domain.turn_log import TurnLog
+
+PAGE = 1000
+# An entry is held as a record, as text for plugins, and in its wire form.
+_COPIES = 3
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class TurnMemo:
+    """What a worker keeps of a turn beside the journal. All of it can be fetched again."""
+
+    number: int
+    snapshot: TurnSnapshot
+    opening: list[Block] | None = None
+    blocks: list[Block] = field(default_factory=list)
+    blocks_step: int = 0
+
+
+@dataclass
+class _Copy:
+    transcript: Transcript
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    memo: TurnMemo | None = None
+    stored_texts: set[str] = field(default_factory=set)
+    used: float = 0
+
+
+class OpenTurn:
+    """One activity's view of a running turn."""
+
+    def __init__(self, peers: Peers, ref: TurnRef, copy: _Copy, memo: TurnMemo) -> None:
+        self.peers, self.ref, self.memo, self.snapshot = peers, ref, memo, memo.snapshot
+        self.transcript, self.stored_texts, self._lock = copy.transcript, copy.stored_texts, copy.lock
+        self.key = TurnKey(session=ref.session, turn=ref.turn)
+
+    @property
+    def log(self) -> TurnLog:
+        if self.transcript.turn.started.turn != self.ref.turn:
+            raise FailedPrecondition(f"turn {self.ref.turn} of {self.ref.session} has ended", "TURN_ENDED")
+        return self.transcript.turn
+
+    async def catch_up(self, head: int | None = None) -> None:
+        """Read the journal up to `head`, or to wherever it ends."""
+        transcript = self.transcript
+        async with self._lock:
+            while head is None or transcript.head < head:
+                request = ReadEventsRequest(
+                    session=self.ref.session, after_seq=transcript.head, page_size=PAGE
+                )
+                page = await self.peers.sessions(self.ref.tenant).ReadEvents(request)
+                self._fold(page.records)
+                head = page.head_seq
+
+    async def append(self, step: int, records: Sequence[Record], position: int = 0) -> None:
+        for record in records:
+            record.step, record.position = step, position
+        request = AppendRecordsRequest(key=self.key, records=records)
+        appended = await self.peers.turns(self.ref.tenant).AppendRecords(request)
+        self._fold(appended.records)
+        await self.catch_up(appended.head_seq)
+
+    async def text(self, texts: Iterable[Text]) -> str:
+        return "".join([await self.peers.content(self.ref.tenant).text(text) for text in texts])
+
+    async def fetch_payloads(self) -> None:
+        """Bring inline all that the model may be shown."""
+        while self.transcript.referring:
+            entry = self.transcript.referring[-1]
+            for payload in stored_payloads([entry.record]):
+                try:
+                    await self.peers.content(self.ref.tenant).inline(payload)
+                except (DataLoss, NotFound) as error:
+                    # The session must stay usable without it.
+                    log.error("record %s of %s: %s", entry.seq, self.ref.session, error)
+                    payload.ClearField("stored")
+                    if isinstance(payload, Text):
+                        payload.value += "\n[The rest of this text was lost from storage.]"
+            self.transcript.referring = [each for each in self.transcript.referring if each is not entry]
+
+    def _fold(self, records: Iterable[Record]) -> None:
+        for record in records:
+            if record.seq == self.transcript.head + 1:
+                # A copy, since a record that is kept would hold its whole page in memory.
+                self.transcript.fold(Record.FromString(record.SerializeToString()))
+
+
+class Journals:
+    def __init__(self, peers: Peers, settings: Settings) -> None:
+        self._peers, self._settings = peers, settings
+        self._copies: OrderedDict[tuple[str, str], _Copy] = OrderedDict()
+
+    async def open(self, ref: TurnRef, head: int | None) -> OpenTurn:
+        copy = self._copy(ref)
+        memo = copy.memo
+        if memo is None or memo.number != ref.turn:
+            request = DescribeTurnRequest(key=TurnKey(session=ref.session, turn=ref.turn))
+            memo = self.remember(ref, (await self._peers.turns(ref.tenant).DescribeTurn(request)).snapshot)
+        turn = OpenTurn(self._peers, ref, copy, memo)
+        await turn.catch_up(head)
+        return turn
+
+    def remember(self, ref: TurnRef, snapshot: TurnSnapshot) -> TurnMemo:
+        memo = self._copy(ref).memo = TurnMemo(ref.turn, snapshot)
+        return memo
+
+    def forget(self, tenant: str, session: str) -> None:
+        self._copies.pop((tenant, session), None)
+
+    async def evict(self) -> None:
+        config = self._settings.worker
+        excess = _COPIES * sum(copy.transcript.size for copy in self._copies.values()) - (
+            config.journal_cache_megabytes << 20
+        )
+        for key, copy in list(self._copies.items()):
+            if excess <= 0 and time.monotonic() - copy.used < config.journal_cache_seconds:
+                break
+            excess -= _COPIES * copy.transcript.size
+            del self._copies[key]
+
+    def _copy(self, ref: TurnRef) -> _Copy:
+        key = (ref.tenant, ref.session)
+        if key not in self._copies:
+            self._copies[key] = _Copy(Transcript(self._settings.context.cut_result_characters))
+        self._copies.move_to_end(key)
+        self._copies[key].used = time.monotonic()
+        return self._copies[key]

@@ -1,0 +1,56 @@
+"""The worker's models: the providers that are set up now, and the context sizes that they have stated."""
+
+import logging
+import time
+
+from retinue.core.errors import InvalidArgument
+from retinue.models.model import Failure, FailureKind, Model
+from retinue.models.providers import Providers
+from retinue.runtime.home import Home
+from retinue.runtime.settings import Settings, load_settings
+from retinue.worker.domain.context.lessons import Learned
+
+_NO_MODEL = (
+    "no model is set; export OPENAI_API_KEY or ANTHROPIC_API_KEY, or RETINUE_MODEL=provider:name, "
+    "then run `retinue down` and `retinue up`"
+)
+log = logging.getLogger(__name__)
+
+
+class Models:
+    def __init__(self, settings: Settings) -> None:
+        self._config = Home.current().config
+        self._version = self._config_version()
+        # Replaced ones stay open, since calls may still be running on them.
+        self._providers = [Providers(settings)]
+        self.windows: dict[str, Learned] = {}
+
+    def default(self) -> str:
+        return self._current().default_model() or ""
+
+    async def get(self, name: str) -> Model | Failure:
+        return (
+            await self._current().model(name) if name else Failure(FailureKind.FATAL, "no_model", _NO_MODEL)
+        )
+
+    def learn(self, name: str, failure: Failure) -> None:
+        if failure.limit:
+            self.windows[name] = Learned(failure.limit, time.time())
+
+    async def aclose(self) -> None:
+        for providers in self._providers:
+            await providers.aclose()
+
+    def _current(self) -> Providers:
+        """`retinue providers add` edits the file, and takes effect with no restart."""
+        version = self._config_version()
+        if version != self._version:
+            self._version = version
+            try:
+                self._providers.append(Providers(load_settings()))
+            except InvalidArgument as error:
+                log.error("keeping the providers as they were: %s", error)
+        return self._providers[-1]
+
+    def _config_version(self) -> int:
+        return self._config.stat().st_mtime_ns if self._config.exists() else 0

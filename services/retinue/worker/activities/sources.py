@@ -1,0 +1,44 @@
+"""Where runtime blocks come from. A service that has something to tell the model adds a source to SOURCES."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from retinue.api.execution.v1.execution_pb2 import SurveyWorkspaceRequest
+from retinue.core.context import Facts
+from retinue.runtime.settings import Context
+from retinue.worker.activities.journals import OpenTurn
+from retinue.worker.domain import own_tools
+from retinue.worker.domain.context import blocks
+from retinue.worker.domain.context.blocks import Block
+from retinue.worker.domain.tool_calls import spec_of
+
+Source = Callable[[OpenTurn, Facts, Sequence[Block], Context], Awaitable[list[Block]]]
+"""Runs before each step with the blocks that the turn already has, and returns new blocks or new versions."""
+
+_OWN = {tool.name for tool in (own_tools.ASK_USER, own_tools.UPDATE_TODOS, own_tools.EXPAND)}
+
+
+async def calendar(turn: OpenTurn, facts: Facts, standing: Sequence[Block], settings: Context) -> list[Block]:
+    return [blocks.temporal(facts.started)]
+
+
+async def workspace(
+    turn: OpenTurn, facts: Facts, standing: Sequence[Block], settings: Context
+) -> list[Block]:
+    first = not standing
+    specs = (spec_of(turn.snapshot, call.name) for call in turn.log.calls)
+    may_have_changed = any(tool and tool.has_side_effects for tool in specs) and not turn.log.minimal_blocks
+    works_in_it = set(facts.tools) - _OWN - set(turn.snapshot.client_tool_seconds)
+    if not works_in_it or not (first or may_have_changed):
+        return []
+    request = SurveyWorkspaceRequest(
+        workspace=turn.snapshot.workspace,
+        max_entries=settings.workspace_entries,
+        max_instruction_characters=settings.workspace_instruction_characters if first else 0,
+    )
+    survey = await turn.peers.execution(facts.tenant).SurveyWorkspace(request)
+    made = [blocks.workspace_instructions(survey)] if survey.instructions.strip() else []
+    listed = survey.entries or any(block.name == blocks.TOP_LEVEL for block in standing)
+    return [*made, blocks.top_level(survey)] if listed else made
+
+
+SOURCES: tuple[Source, ...] = (calendar, workspace)

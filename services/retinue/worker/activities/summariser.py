@@ -1,0 +1,75 @@
+"""Writes a summary with a model, chunk by chunk, and without one if the model fails."""
+
+import asyncio
+import logging
+from dataclasses import replace
+
+from retinue.api.common.v1.parts_pb2 import STOP_REASON_FILTERED, Usage
+from retinue.api.sessions.v1.journal_pb2 import Record
+from retinue.core.records import add_usage, text_of
+from retinue.models.model import Failure, FailureKind, Model
+from retinue.worker.activities.assembly import Assembly, timed
+from retinue.worker.activities.journals import OpenTurn
+from retinue.worker.activities.models import Models
+from retinue.worker.domain.context import summaries
+from retinue.worker.domain.context.compaction import Cut
+
+LEAST_CHUNK_TOKENS = 100
+log = logging.getLogger(__name__)
+
+
+class Summariser:
+    def __init__(self, models: Models, assembly: Assembly) -> None:
+        self._models, self._assembly, self._settings = models, assembly, assembly.settings
+
+    async def summarise(self, turn: OpenTurn, turn_model: str, cut: Cut) -> Record:
+        earlier, records = (
+            cut.earlier.summary.text.value if cut.earlier else "",
+            [each.record for each in cut.entries],
+        )
+        model, usage = await self._models.get(self._settings.summary_model or turn_model), Usage()
+        outcome = (
+            model
+            if isinstance(model, Failure)
+            else await self._write(turn, model, earlier, records, cut.tokens, usage)
+        )
+        if isinstance(outcome, Failure) and outcome.limit and not isinstance(model, Failure):
+            # The summariser may be the first to meet the model's limit.
+            self._models.learn(model.name, outcome)
+            outcome = await self._write(turn, model, earlier, records, cut.tokens, usage)
+        if isinstance(outcome, Failure):
+            log.warning("summarising %s failed with %s; using an extract", turn.ref.session, outcome.reason)
+            record = cut.record(await asyncio.to_thread(summaries.extract, earlier, records, cut.tokens))
+        else:
+            record = cut.record(outcome)
+            record.summary.model = self._settings.summary_model or turn_model
+        record.summary.usage.CopyFrom(usage)
+        return record
+
+    async def _write(
+        self, turn: OpenTurn, model: Model, summary: str, records: list[Record], tokens: int, usage: Usage
+    ) -> str | Failure:
+        bounds = self._assembly.bounds(turn, model.name, 0)
+        limit = min(bounds.input_tokens * (1 - self._settings.margin), self._settings.summary_chunk_tokens)
+        limit = min(limit / max(bounds.count.ratio, 1), bounds.too_large / 2 or limit)
+        room = int(limit) - tokens - summaries.FRAME_TOKENS
+        if room < LEAST_CHUNK_TOKENS or not self._settings.summary_calls:
+            return Failure(FailureKind.FATAL, "no_room", "")
+        too_old, chunks = await asyncio.to_thread(
+            summaries.chunks_of, records, room, self._settings.summary_calls
+        )
+        summary = summaries.extract(summary, too_old, tokens)
+        for chunk in chunks:
+            request = replace(
+                summaries.request_for(summary, chunk, tokens),
+                max_output_tokens=tokens,
+                output_room=bounds.window // 8 or None,
+            )
+            reply = await model.call(timed(turn, request), lambda text, thinking: None)
+            if isinstance(reply, Failure):
+                return reply
+            add_usage(usage, reply.usage)
+            summary = summaries.within(text_of(reply.parts).strip(), tokens)
+            if not summary or reply.stop_reason == STOP_REASON_FILTERED:
+                return Failure(FailureKind.FATAL, "no_summary", "")
+        return summary

@@ -1,0 +1,94 @@
+"""Everything that could go into a request, in the order in which it would."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from retinue.api.sessions.v1 import manifests_pb2 as pb
+from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_GUARDIAN
+from retinue.api.sessions.v1.turns_pb2 import TurnSnapshot
+from retinue.core.context import Candidate
+from retinue.models.rendering import tools_text
+from retinue.worker.domain.context.blocks import MINIMUM, Block
+from retinue.worker.domain.context.entries import Entry
+from retinue.worker.domain.context.estimates import MESSAGE_TOKENS, text_tokens
+from retinue.worker.domain.transcript import Transcript
+
+_SCHEMA_RULE = "When you are done, answer with one JSON value that fits this JSON Schema, and nothing else:"
+
+
+class Item(NamedTuple):
+    candidate: Candidate
+    source: Entry | Block
+
+
+@dataclass(frozen=True)
+class Gathered:
+    items: list[Item]
+    withheld: list[Item]
+    """The blocks that tier 4 took out."""
+
+
+def opening(turn: TurnSnapshot) -> list[Block]:
+    """The system prompt and the tools, which are the same for the whole turn."""
+    schema = turn.agent.output_schema
+    texts = {
+        "instructions": turn.agent.instructions,
+        "output_schema": schema and f"{_SCHEMA_RULE}\n{schema}",
+        "tools": tools_text(turn.tools) if turn.tools else "",
+    }
+    return [
+        Block(
+            name, text, pb.ORIGIN_TOOLS if name == "tools" else pb.ORIGIN_INSTRUCTIONS, TRUST_CLASS_GUARDIAN
+        )
+        for name, text in texts.items()
+        if text
+    ]
+
+
+def gather(transcript: Transcript, blocks: Sequence[Block]) -> Gathered:
+    reductions, started = transcript.reductions, transcript.turn.started.seq
+    items, withheld = list[Item](), list[Item]()
+    placed: dict[int, list[Item]] = defaultdict(list)
+    anchors = {entry.seq for entry in transcript.entries if entry.seq > started}
+    for index, block in enumerate(blocks):
+        item = _block_item(block, index)
+        if block.origin in (pb.ORIGIN_INSTRUCTIONS, pb.ORIGIN_TOOLS):
+            items.append(item)
+        elif transcript.turn.minimal_blocks and block.origin == pb.ORIGIN_BLOCK and block.name not in MINIMUM:
+            withheld.append(item)
+        else:
+            # A block whose message has been summarised goes after the summary.
+            placed[block.anchor if block.anchor in anchors else 0].append(item)
+    items += [
+        Item(each.candidate(reductions, pb.ORIGIN_KNOWLEDGE, False), each) for each in transcript.knowledge
+    ]
+    if summary := transcript.summary:
+        covers_this_turn = summary.record.summary.last_seq > started
+        items.append(Item(summary.candidate(reductions, pb.ORIGIN_SUMMARY, covers_this_turn), summary))
+    items += placed[0]
+    for entry in transcript.entries:
+        if entry.seq < started:
+            items.append(Item(entry.candidate(reductions, pb.ORIGIN_CONVERSATION, False), entry))
+            continue
+        item = Item(entry.candidate(reductions, pb.ORIGIN_CURRENT_TURN, True), entry)
+        beside = placed.get(entry.seq, ())
+        items += [*beside, item] if entry.kind == "user_message" else [item, *beside]
+    return Gathered(items, withheld)
+
+
+def _block_item(block: Block, index: int) -> Item:
+    name, tokens = f"{block.name}#{index}", MESSAGE_TOKENS + _tokens(block.text, block.origin)
+    return Item(Candidate(name, block.origin, block.trust, tokens, block.required, name, block.text), block)
+
+
+def _tokens(text: str, origin: pb.Origin.ValueType) -> int:
+    return _tool_tokens(text) if origin == pb.ORIGIN_TOOLS else text_tokens(text)
+
+
+@lru_cache(maxsize=64)
+def _tool_tokens(text: str) -> int:
+    # Each schema is a JSON string here, but goes to the provider as JSON.
+    return text_tokens(text.replace('\\"', '"').replace('": ', '":').replace(', "', ',"'))

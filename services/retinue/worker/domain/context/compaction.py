@@ -1,0 +1,130 @@
+"""Choosing what a summary replaces, and how long it may be."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from retinue.api.common.v1.parts_pb2 import Text
+from retinue.api.sessions.v1.journal_pb2 import Provenance, Record, Summary
+from retinue.runtime.settings import Context
+from retinue.worker.domain.context.budget import Gauge
+from retinue.worker.domain.context.candidates import Item
+from retinue.worker.domain.context.entries import Entry
+from retinue.worker.domain.transcript import Transcript
+
+# A summary's tags and note.
+FRAME_TOKENS = 50
+# Replacing less than this saves nothing.
+LEAST_WORTH = 2 * FRAME_TOKENS + 20
+
+
+@dataclass(frozen=True)
+class Cut:
+    earlier: Record | None
+    """The summary that the new one takes in."""
+    entries: Sequence[Entry]
+    last_seq: int
+    tokens: int
+    """How long the new summary's text may be."""
+    kept: Sequence[Entry] = ()
+
+    def record(self, text: str) -> Record:
+        covered = [entry.record for entry in self.entries] + ([self.earlier] if self.earlier else [])
+        summary = Summary(
+            text=Text(value=text),
+            first_seq=min(record.summary.first_seq or record.seq for record in covered),
+            last_seq=max(self.last_seq, self.earlier.summary.last_seq if self.earlier else 0),
+            kept_seqs=[entry.seq for entry in self.kept],
+        )
+        # The classes are numbered from most trusted to least.
+        return Record(
+            summary=summary, provenance=Provenance(trust=max(each.provenance.trust for each in covered))
+        )
+
+
+def everyday(
+    transcript: Transcript, items: Sequence[Item], gauge: Gauge, settings: Context, now: float
+) -> Cut | None:
+    """The compaction that is due, if one is."""
+    summary = transcript.summary
+    cooling = summary and now - summary.record.time.ToMilliseconds() / 1000 < settings.cooldown_seconds
+    if gauge.fullness < (max(settings.urgent_at, settings.compact_at) if cooling else settings.compact_at):
+        return None
+    return _oldest(transcript, items, gauge, settings, settings.compact_to, settings.keep_turns)
+
+
+def forced(transcript: Transcript, items: Sequence[Item], gauge: Gauge, settings: Context) -> Cut | None:
+    return _oldest(transcript, items, gauge, settings, settings.forced_compact_to, 0)
+
+
+def whole_turn(transcript: Transcript, items: Sequence[Item], gauge: Gauge, settings: Context) -> Cut:
+    """Everything. This turn's user messages also stay word for word, newest first, while they are small."""
+    tokens, room = _tokens_by_seq(items), gauge.budget - gauge.fixed - FRAME_TOKENS
+    kept, left = list[Entry](), room // 3
+    for entry in reversed(transcript.entries):
+        if (
+            entry.kind == "user_message"
+            and entry.seq > transcript.turn.started.seq
+            and tokens[entry.seq] <= left
+        ):
+            kept.insert(0, entry)
+            left -= tokens[entry.seq]
+    earlier = transcript.summary_record
+    return Cut(
+        earlier, list(transcript.entries), transcript.head, min(_allowance(gauge, settings), room // 2), kept
+    )
+
+
+def _oldest(
+    transcript: Transcript,
+    items: Sequence[Item],
+    gauge: Gauge,
+    settings: Context,
+    target: float,
+    keep_turns: int,
+) -> Cut | None:
+    entries, tokens, allowance = transcript.entries, _tokens_by_seq(items), _allowance(gauge, settings)
+    had = tokens[transcript.summary.seq] - FRAME_TOKENS if transcript.summary else 0
+    surplus = gauge.needed + gauge.knowledge - had + allowance - target * gauge.limit
+    # A cut falls only where a user's turn starts, so never between a call and its result.
+    starts = [
+        index
+        for index, entry in enumerate(entries)
+        if _starts_a_turn(entry, entries[index - 1] if index else None)
+    ]
+    cut = removed = 0
+    for start in starts[: max(len(starts) - max(keep_turns, 1) + 1, 0)]:
+        removed += sum(tokens[entry.seq] for entry in entries[cut:start])
+        cut = start
+        if removed >= max(surplus, LEAST_WORTH):
+            break
+    if removed < LEAST_WORTH or entries[cut - 1].seq > transcript.turn.started.seq:
+        return None
+    earlier = transcript.summary_record
+    return Cut(
+        earlier,
+        entries[:cut],
+        entries[cut - 1].seq,
+        min(allowance, had + removed // 2),
+        _still_kept(transcript, cut),
+    )
+
+
+def _starts_a_turn(entry: Entry, before: Entry | None) -> bool:
+    turn = entry.record.turn
+    if before is None or turn != before.record.turn:
+        return True
+    # Imported messages have no turn numbers.
+    return not turn and entry.kind == "user_message"
+
+
+def _still_kept(transcript: Transcript, cut: int) -> list[Entry]:
+    covered = transcript.summary.record.summary.last_seq if transcript.summary else 0
+    return [entry for entry in transcript.entries[cut:] if entry.seq <= covered]
+
+
+def _allowance(gauge: Gauge, settings: Context) -> int:
+    return int(min(settings.summary_tokens / gauge.scale, gauge.limit / 8))
+
+
+def _tokens_by_seq(items: Sequence[Item]) -> dict[int, int]:
+    return {source.seq: candidate.tokens for candidate, source in items if isinstance(source, Entry)}

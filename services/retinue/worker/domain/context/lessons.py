@@ -1,0 +1,65 @@
+"""What a session's model calls have taught: how each model counts tokens, and how many it takes."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from retinue.api.sessions.v1.journal_pb2 import TURN_STATUS_FAILED, ModelFailed, Record
+
+# Outside these, a provider's count is not of the whole request: some leave out what they had cached.
+LOWEST_RATIO, HIGHEST_RATIO = 0.5, 4.0
+_IMPLAUSIBLE = 0.25
+
+
+class Learned(NamedTuple):
+    tokens: int
+    time: float
+
+
+class Count(NamedTuple):
+    ratio: float = 1.0
+    """The provider's tokens for each estimated one."""
+    through_seq: int = 0
+    """The records that it was measured on."""
+
+
+@dataclass
+class Lessons:
+    counts: dict[str, Count] = field(default_factory=dict)
+    windows: dict[str, Learned] = field(default_factory=dict)
+    """Context sizes that errors stated."""
+    too_large: dict[str, Learned] = field(default_factory=dict)
+    """The estimate of a request that was refused with no size stated."""
+    _passing: set[str] = field(default_factory=set)
+    _overflowed: tuple[int, int, str] | None = None
+
+    def fold(self, record: Record) -> None:
+        reply = record.assistant_message
+        if reply.estimated_tokens:
+            self._count(reply.model, reply.usage.input_tokens / reply.estimated_tokens, record.seq)
+        elif record.model_failed.estimated_tokens:
+            self._fold_overflow(record, record.model_failed)
+        elif record.HasField("turn_ended"):
+            # A guess that did not save the turn was a bad one.
+            forgotten = self.too_large if record.turn_ended.status == TURN_STATUS_FAILED else self._passing
+            self.too_large = {model: each for model, each in self.too_large.items() if model not in forgotten}
+            self._passing = set()
+
+    def _fold_overflow(self, record: Record, failure: ModelFailed) -> None:
+        model, estimate, when = failure.model, failure.estimated_tokens, record.time.seconds
+        again, self._overflowed = (
+            self._overflowed == (record.turn, record.step, model),
+            (record.turn, record.step, model),
+        )
+        if failure.limit_tokens:
+            self.windows[model] = Learned(failure.limit_tokens, when)
+            at_least = max(failure.limit_tokens / estimate, self.counts.get(model, Count()).ratio)
+            self._count(model, failure.used_tokens / estimate or at_least, record.seq)
+        if again or not failure.limit_tokens:
+            self.too_large[model] = Learned(estimate, when)
+            # A limit in bytes, or a miscount, says nothing about the next turn's request.
+            if failure.limit_tokens or failure.reason == "request_too_large":
+                self._passing.add(model)
+
+    def _count(self, model: str, ratio: float, seq: int) -> None:
+        if ratio >= _IMPLAUSIBLE:
+            self.counts[model] = Count(min(max(ratio, LOWEST_RATIO), HIGHEST_RATIO), seq)

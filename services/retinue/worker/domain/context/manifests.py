@@ -1,0 +1,71 @@
+"""A plan as a manifest, whose size does not grow with the conversation's."""
+
+import hashlib
+from collections.abc import Callable, Collection, Iterable, Iterator
+
+from retinue.api.sessions.v1 import manifests_pb2 as pb
+from retinue.models.rendering import VERSION
+from retinue.worker.domain.context.blocks import Block
+from retinue.worker.domain.context.budget import Gauge
+from retinue.worker.domain.context.candidates import Gathered, Item
+from retinue.worker.domain.transcript import Transcript
+
+
+def manifest_of(
+    transcript: Transcript, gathered: Gathered, plan: Collection[str], gauge: Gauge
+) -> tuple[pb.Manifest, dict[str, str], int]:
+    """The manifest's contents, the texts that they name, and their uncorrected estimate."""
+    chosen = [item for item in gathered.items if item.candidate.id in plan]
+    estimate = sum(item.candidate.tokens for item in chosen)
+    manifest = pb.Manifest(
+        version=VERSION,
+        limit_tokens=gauge.real(gauge.limit),
+        output_room=gauge.output_room(estimate),
+        entries=_entries(chosen, gauge.real),
+        **vars(transcript.reductions),
+    )
+    if summary := transcript.summary_record:
+        span = {"first_seq": summary.summary.first_seq, "last_seq": summary.summary.last_seq}
+        manifest.left_out.add(
+            origin=pb.ORIGIN_CONVERSATION, reason="summarised", trust=summary.provenance.trust, **span
+        )
+    crowded_out = [item for item in gathered.items if item.candidate.id not in plan]
+    for reason, items in (("no_room", crowded_out), ("minimal_blocks", gathered.withheld)):
+        for entry in _entries(items, gauge.real):
+            entry.reason, entry.text_id = reason, ""
+            manifest.left_out.append(entry)
+    texts = {text_id(source.text): source.text for _, source in chosen if isinstance(source, Block)}
+    return manifest, texts, estimate
+
+
+def text_id(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _entries(items: Iterable[Item], real: Callable[[int], int]) -> Iterator[pb.ManifestEntry]:
+    for run in _runs(items):
+        first, last = run[0].source, run[-1].source
+        entry = pb.ManifestEntry(
+            origin=run[0].candidate.origin,
+            count=len(run),
+            tokens=real(sum(item.candidate.tokens for item in run)),
+            trust=max(item.candidate.trust for item in run),
+        )
+        if isinstance(first, Block):
+            entry.name, entry.text_id, entry.first_seq = first.name, text_id(first.text), first.anchor
+        elif not isinstance(last, Block):
+            entry.first_seq, entry.last_seq = first.seq, last.seq
+        yield entry
+
+
+def _runs(items: Iterable[Item]) -> list[list[Item]]:
+    """Each text alone, and records together while they are neighbours with one origin."""
+    runs: list[list[Item]] = []
+    expected = None
+    for item in items:
+        place = None if isinstance(item.source, Block) else (item.candidate.origin, item.source.ordinal)
+        if place is None or place != expected:
+            runs.append([])
+        runs[-1].append(item)
+        expected = place and (place[0], place[1] + 1)
+    return runs

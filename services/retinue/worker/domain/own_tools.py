@@ -1,0 +1,58 @@
+"""The tools that act on the conversation itself, which the worker answers without execution."""
+
+import json
+from typing import Any
+
+from retinue.api.common.v1.parts_pb2 import ToolResult
+from retinue.api.common.v1.tools_pb2 import ToolSpec
+from retinue.core import results
+
+# Room for the note that says how to go on, so that a piece is never cut in its turn.
+_NOTE_CHARACTERS = 100
+
+
+def _spec(name: str, description: str, required: list[str], **properties: dict[str, Any]) -> ToolSpec:
+    schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+    return ToolSpec(name=name, description=description, input_schema=json.dumps(schema), safe_to_repeat=True)
+
+
+ASK_USER = _spec(
+    "ask_user",
+    "Ask the user a question and wait for the answer. Use it only when you cannot go on without one.",
+    ["question"],
+    question={"type": "string", "minLength": 1, "maxLength": 4000},
+    choices={"type": "array", "items": {"type": "string", "maxLength": 400}, "maxItems": 20},
+)
+UPDATE_TODOS = _spec(
+    "update_todos",
+    "Show the user your checklist for a task of several steps. It replaces the one before.",
+    ["items"],
+    items={
+        "type": "array",
+        "maxItems": 100,
+        "items": {
+            "type": "object",
+            "properties": {
+                "text": {"type": "string", "maxLength": 400},
+                "status": {"type": "string", "enum": ["pending", "in_progress", "done"]},
+            },
+            "required": ["text"],
+            "additionalProperties": False,
+        },
+    },
+)
+EXPAND = _spec(
+    "expand_tool_output",
+    "Read a tool result that was cut, piece by piece, from a character offset.",
+    ["reference"],
+    reference={"type": "string", "pattern": "^r[1-9][0-9]{0,15}$"},
+    offset={"type": "integer", "minimum": 0},
+)
+
+
+def piece_of(output: str, offset: int, characters: int) -> ToolResult:
+    if offset > len(output):
+        return results.failure("out_of_range", f"The result has only {len(output)} characters.")
+    end = min(len(output), offset + characters - _NOTE_CHARACTERS)
+    more = f" Continue with offset={end}." if end < len(output) else ""
+    return results.success(f"{output[offset:end]}\n[Characters {offset}-{end} of {len(output)}.{more}]")

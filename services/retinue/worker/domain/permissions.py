@@ -1,0 +1,118 @@
+"""Whether a tool call runs, asks or is refused."""
+
+import json
+import posixpath
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from retinue.api.common.v1 import tools_pb2 as modes
+from retinue.api.common.v1.tools_pb2 import ToolSpec
+from retinue.api.sessions.v1.agents_pb2 import (
+    RULE_EFFECT_ALLOW,
+    RULE_EFFECT_ASK,
+    RULE_EFFECT_DENY,
+    PermissionRule,
+)
+from retinue.api.sessions.v1.turns_pb2 import TurnSnapshot
+
+REPEATS_UNKNOWN = "repeats_unknown_call"
+# With any of these a shell command can do more than its first words say.
+_SHELL_JOINTS = re.compile(r"[;&|<>`$(){}\n\r]+")
+_DEEPEST_PATH = 256
+
+
+@dataclass(frozen=True)
+class Run:
+    pass
+
+
+@dataclass(frozen=True)
+class Ask:
+    cause: str
+    approver_scope: str = ""
+
+
+@dataclass(frozen=True)
+class Refuse:
+    why: str
+
+
+def decide(
+    turn: TurnSnapshot, tool: ToolSpec, arguments: Mapping[str, Any], repeats_unknown: bool
+) -> Run | Ask | Refuse:
+    decision = _by_mode_and_rules(turn, tool, arguments, repeats_unknown)
+    if not isinstance(decision, Ask) or decision.approver_scope:
+        return decision
+    if turn.pre_approved and decision.cause != REPEATS_UNKNOWN:
+        return Run()
+    if turn.interactive:
+        return decision
+    needed = "repeats a call whose outcome is unknown and needs a fresh" if repeats_unknown else "needs"
+    return Refuse(f"this call {needed} approval, and no one is there to give it")
+
+
+def same_effect(tool: ToolSpec, first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    subject = tool.subject_argument
+    if not subject:
+        return first == second
+    return _plain(subject, first.get(subject)) == _plain(subject, second.get(subject))
+
+
+def _by_mode_and_rules(
+    turn: TurnSnapshot, tool: ToolSpec, arguments: Mapping[str, Any], repeats_unknown: bool
+) -> Run | Ask | Refuse:
+    rules = [rule for rule in turn.agent.permission_rules if _matches(rule, tool.name, arguments)]
+    effects, mode = {rule.effect for rule in rules}, turn.agent.permission_mode
+    unallowed = tool.has_side_effects and RULE_EFFECT_ALLOW not in effects
+    if RULE_EFFECT_DENY in effects:
+        return Refuse("a rule forbids this call")
+    if unallowed and mode == modes.PERMISSION_MODE_READ_ONLY:
+        return Refuse("the permission mode is read-only")
+    if scope := next((rule.approver_scope for rule in rules if rule.approver_scope), ""):
+        return Ask("rule", scope)
+    if repeats_unknown:
+        return Ask(REPEATS_UNKNOWN)
+    if turn.private and tool.has_side_effects:
+        return Ask("private_session")
+    if RULE_EFFECT_ASK in effects:
+        return Ask("rule")
+    edits_freely = mode == modes.PERMISSION_MODE_AUTO_EDIT and tool.only_writes_files
+    return (
+        Ask("mode") if unallowed and mode != modes.PERMISSION_MODE_FULL_ACCESS and not edits_freely else Run()
+    )
+
+
+def _matches(rule: PermissionRule, tool: str, arguments: Mapping[str, Any]) -> bool:
+    readings = _narrowly if rule.effect == RULE_EFFECT_ALLOW else _broadly
+    return fnmatchcase(tool, rule.tool) and all(
+        name in arguments
+        and any(fnmatchcase(each, glob) for each in readings(name, _plain(name, arguments[name]), glob))
+        for name, glob in rule.arguments.items()
+    )
+
+
+def _narrowly(name: str, value: str, glob: str) -> Iterable[str]:
+    """An allow rule for `git *` must not pass `git status; rm x`, nor one for `docs/*` pass `docs/../x`."""
+    smuggles = (
+        name == "command" and glob != "*" and _SHELL_JOINTS.findall(value) != _SHELL_JOINTS.findall(glob)
+    )
+    return () if smuggles else (value,)
+
+
+def _broadly(name: str, value: str, glob: str) -> Iterable[str]:
+    """A deny or ask rule also meets each part of a compound command, and a path from any folder above."""
+    if name == "command":
+        return (value, *(piece.strip() for piece in _SHELL_JOINTS.split(value)))
+    names = value.rsplit("/", _DEEPEST_PATH) if name == "path" else [value]
+    return ("/".join(names[start:]) for start in range(len(names)))
+
+
+def _plain(name: str, value: Any) -> str:
+    if not isinstance(value, str):
+        return json.dumps(value, sort_keys=True)
+    if name == "command":
+        return re.sub(r"[ \t]+", " ", value.strip())
+    return posixpath.normpath(value) if name == "path" else value

@@ -1,0 +1,106 @@
+"""A model's reply: how it is recorded, and what the turn does after it."""
+
+import re
+from collections.abc import Container
+
+from retinue.api.common.v1.parts_pb2 import STOP_REASON_CANCELLED, STOP_REASON_FILTERED, STOP_REASON_FINISHED
+from retinue.api.sessions.v1.journal_pb2 import AssistantMessage
+from retinue.api.sessions.v1.turns_pb2 import TurnSnapshot
+from retinue.core import json_values
+from retinue.core.errors import InvalidArgument
+from retinue.core.records import calls_of, text_of, usable_call_id
+from retinue.core.schemas import violations
+from retinue.models.model import Reply
+from retinue.worker.domain import signatures as do
+from retinue.worker.domain.signatures import CallRef, Ending, Place
+from retinue.worker.domain.tool_calls import spec_of
+from retinue.worker.domain.turn_log import TurnLog
+
+_THINKING = re.compile(r"\s*<think>.*?</think>", re.DOTALL)
+
+
+def message_of(
+    reply: Reply, place: Place, taken_ids: Container[str], schema: str, begun: str
+) -> AssistantMessage:
+    """`begun` is the cut-off text that this reply continues."""
+    message = AssistantMessage(
+        parts=reply.parts, usage=reply.usage, stop_reason=reply.stop_reason, attempt=place.attempt
+    )
+    calls, here = calls_of(message.parts), set[str]()
+    for position, call in enumerate(calls):
+        call.id = usable_call_id(
+            "" if call.id in here else call.id, taken_ids, place.ref.turn, place.step, position
+        )
+        here.add(call.id)
+    if schema and not calls and reply.stop_reason == STOP_REASON_FINISHED:
+        try:
+            answer = json_values.parse(bare_json(begun + text_of(message.parts)), "the answer")
+            message.schema_errors.extend(violations(schema, answer))
+        except InvalidArgument as error:
+            message.schema_errors.append(error.message)
+    return message
+
+
+def bare_json(answer: str) -> str:
+    """Without the code fence, or the leading thoughts, that models put around JSON however they are asked."""
+    thoughts = _THINKING.match(answer)
+    text = answer[thoughts.end() if thoughts else 0 :].strip()
+    if text.startswith("```") and text.endswith("```") and len(text) > 6:
+        return text[3:-3].removeprefix("json").removeprefix("JSON").strip()
+    return text
+
+
+def after_reply(turn: TurnSnapshot, log: TurnLog) -> list[CallRef] | Ending:
+    """The calls to run, which may be none, before the model is called again; or the turn's end."""
+    reply, limits = log.reply.assistant_message, turn.agent.limits
+    if reply.stop_reason == STOP_REASON_FILTERED:
+        return Ending(do.FAILED, "content_filtered")
+    if log.cut_offs > limits.repairs:
+        return Ending(do.LIMIT_REACHED, "output_tokens")
+    if log.misfits > limits.repairs:
+        return Ending(do.LIMIT_REACHED, "output_schema")
+    if log.calls:
+        allowed = limits.tool_calls - log.earlier_calls if limits.HasField("tool_calls") else len(log.calls)
+        specs = [spec_of(turn, call.name) for call in log.calls[:allowed]]
+        return [
+            CallRef(index, tool.name if tool else "unknown tool", bool(tool and tool.has_side_effects))
+            for index, tool in enumerate(specs)
+        ]
+    unfinished = log.cut_offs or reply.schema_errors or reply.stop_reason == STOP_REASON_CANCELLED
+    return [] if unfinished else Ending(do.COMPLETED, "answered")
+
+
+def limit_reached(turn: TurnSnapshot, log: TurnLog, step: int) -> Ending | None:
+    """What stands against model call number `step`."""
+    limits = turn.agent.limits
+    if limits.HasField("tool_calls") and log.earlier_calls + len(log.calls) > limits.tool_calls:
+        return Ending(do.LIMIT_REACHED, "tool_calls")
+    if 0 < limits.repeated_failures <= max(log.failing.values(), default=0):
+        return Ending(do.LIMIT_REACHED, "repeated_tool_failure")
+    return Ending(do.LIMIT_REACHED, "model_calls") if 0 < limits.model_calls < step else None
+
+
+def explanation(ending: Ending, log: TurnLog) -> str:
+    """Why a turn did not complete, for a person."""
+    if ending.status == do.COMPLETED:
+        return ""
+    failures = [failure for failure in log.failures() if failure.reason == ending.reason]
+    if failures:
+        return failures[-1].message
+    return _EXPLANATIONS.get(
+        ending.reason, f"The turn could not go on ({ending.reason}); the worker's log has the details."
+    )
+
+
+_EXPLANATIONS = {
+    "cancelled": "The turn was cancelled.",
+    "interrupted": "A new message interrupted the turn.",
+    "workflow_cancelled": "An operator cancelled the turn's workflow.",
+    "wall_time": "The turn ran out of time (limits.wall_seconds).",
+    "model_calls": "The turn used all its model calls (limits.model_calls).",
+    "tool_calls": "The turn used all its tool calls (limits.tool_calls).",
+    "repeated_tool_failure": "The same tool call failed again and again (limits.repeated_failures).",
+    "output_tokens": "The output token cap kept cutting the reply off; raise max_output_tokens.",
+    "output_schema": "The answer still failed the output schema after every repair (limits.repairs).",
+    "content_filtered": "The provider's content filter stopped the reply.",
+}

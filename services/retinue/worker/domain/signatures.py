@@ -1,0 +1,138 @@
+"""The activities that workflows may call, and the values that pass between them.
+
+All of it is written to Temporal's histories: no field may hold conversation text, and a new field needs a
+default, so that running workflows replay.
+"""
+
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from retinue.core.workflows import SessionRef, TurnRef
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+COMPLETED, CANCELLED, LIMIT_REACHED, FAILED = "completed", "cancelled", "limit_reached", "failed"
+APPROVAL, ANSWER, CLIENT_TOOL = "approval", "answer", "client_tool"
+COMPACTION, RECOVERY = "compaction", "recovery"
+TIERS = ("forced_compaction", "cut_tool_results", "stub_media", "minimal_blocks")
+# The position of the approval to compress a turn, which is not one of a reply's calls.
+COMPRESSION = -1
+
+
+@dataclass(frozen=True)
+class Signature(Generic[In, Out]):
+    name: str
+    argument: type[In]
+    result: type[Out]
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the workflow itself needs of the turn's snapshot."""
+
+    models: int
+    wall_seconds: float
+    retry_seconds: float
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a turn stands."""
+
+    ref: TurnRef
+    step: int
+    head: int
+    """The journal has at least this many records, which tells a worker whether its copy is behind."""
+    model: int = 0
+    """0 is the agent's model, and 1 its first fallback."""
+    attempt: int = 0
+
+
+@dataclass(frozen=True)
+class CallRef:
+    position: int
+    tool: str
+    """The name of an offered tool, or `unknown tool`: what else a model may write is conversation text."""
+    in_order: bool
+
+
+@dataclass(frozen=True)
+class Setback:
+    kind: str
+    reason: str
+    retry_after: float = 0
+
+
+@dataclass(frozen=True)
+class Step:
+    """What came of trying a model call. With none of calls, ending, setback and needs, the model goes on."""
+
+    head: int
+    attempt: int = 0
+    calls: list[CallRef] = field(default_factory=list)
+    ending: Ending | None = None
+    setback: Setback | None = None
+    needs: str = ""
+    """COMPACTION or RECOVERY, before the call is tried again."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class ToolRun:
+    place: Place
+    position: int
+    woken: bool = False
+
+
+@dataclass(frozen=True)
+class ToolOutcome:
+    head: int
+    waits_for: str = ""
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Reduce:
+    place: Place
+    reduction: str
+
+
+@dataclass(frozen=True)
+class Reduced:
+    reduction: str
+    head: int
+    applied: bool
+    tokens_before: int
+    tokens_after: int
+    fits: bool
+    waits_for: str = ""
+    ending: Ending | None = None
+
+
+@dataclass(frozen=True)
+class End:
+    place: Place
+    ending: Ending
+
+
+@dataclass(frozen=True)
+class Purge:
+    ref: SessionRef
+    phase: str
+
+
+BEGIN_TURN = Signature("begin-turn", TurnRef, Terms)
+CALL_MODEL = Signature("call-model", Place, Step)
+RUN_TOOL = Signature("run-tool", ToolRun, ToolOutcome)
+REDUCE = Signature("reduce-context", Reduce, Reduced)
+LAST_RESORT = Signature("last-resort", Place, Reduced)
+END_TURN = Signature("end-turn", End, Ending)
+PURGE = Signature("purge", Purge, str)

@@ -1,0 +1,86 @@
+"""Fixing what a turn runs by, from the installation's settings, the agent and the caller's choices."""
+
+from collections.abc import Iterable
+
+from retinue.api.common.v1.tools_pb2 import PermissionMode
+from retinue.api.execution.v1.execution_pb2 import ListToolsResponse
+from retinue.api.sessions.v1.agents_pb2 import Agent, Limits, OverflowPolicy, RuleEffect
+from retinue.api.sessions.v1.sessions_pb2 import SESSION_TYPE_PRIVATE
+from retinue.api.sessions.v1.turns_pb2 import DescribeTurnResponse, TurnSnapshot
+from retinue.runtime.settings import Settings
+from retinue.worker.domain import own_tools
+
+_ZERO_MEANS_NONE = {"wall_seconds", "model_calls", "input_tokens", "repeated_failures", "request_seconds"}
+
+
+def snapshot_of(
+    turn: DescribeTurnResponse, offered: ListToolsResponse, settings: Settings, default_model: str
+) -> TurnSnapshot:
+    options = turn.options
+    snapshot = TurnSnapshot(
+        agent=turn.agent,
+        workspace=turn.session.workspace,
+        private=turn.session.type == SESSION_TYPE_PRIVATE,
+        interactive=options.interactive,
+        pre_approved=options.pre_approved,
+        time_zone=turn.session.time_zone or turn.tenant_time_zone or "UTC",
+    )
+    agent = snapshot.agent
+    agent.model = options.model or agent.model or default_model
+    agent.output_schema = options.output_schema or agent.output_schema
+    agent.permission_mode = offered.permission_mode or agent.permission_mode
+    agent.limits.CopyFrom(tightest([_limits_of(settings), agent.limits, options.limits]))
+    _apply_defaults(agent, settings, options.interactive)
+
+    built_in = [*offered.tools, own_tools.ASK_USER, own_tools.UPDATE_TODOS]
+    tools = {
+        tool.name: tool for tool in built_in if not agent.HasField("tools") or tool.name in agent.tools.names
+    }
+    for tool in sorted(options.client_tools, key=lambda each: each.spec.name):
+        tools[tool.spec.name] = tool.spec
+        snapshot.client_tool_seconds[tool.spec.name] = (
+            tool.timeout_seconds or settings.limits.client_tool_seconds
+        )
+    if tools and not (agent.limits.HasField("tool_calls") and agent.limits.tool_calls == 0):
+        # Any tool's result may be cut, so whoever has a tool can read results back.
+        tools.setdefault(own_tools.EXPAND.name, own_tools.EXPAND)
+        snapshot.tools.extend(tools.values())
+    return snapshot
+
+
+def tightest(layers: Iterable[Limits]) -> Limits:
+    limits = Limits()
+    for layer in layers:
+        for field, value in layer.ListFields():
+            if value or field.name not in _ZERO_MEANS_NONE:
+                earlier = getattr(limits, field.name) if limits.HasField(field.name) else value  # type: ignore[arg-type]
+                setattr(limits, field.name, min(earlier, value))
+    return limits
+
+
+def models_of(snapshot: TurnSnapshot) -> list[str]:
+    return list(dict.fromkeys([snapshot.agent.model, *snapshot.agent.fallback_models]))
+
+
+def _limits_of(settings: Settings) -> Limits:
+    given = settings.limits.model_dump(exclude={"client_tool_seconds"})
+    return Limits(**given, input_tokens=settings.context.max_input_tokens)
+
+
+def _apply_defaults(agent: Agent, settings: Settings, interactive: bool) -> None:
+    if not agent.fallback_models:
+        agent.fallback_models.extend(settings.fallback_models)
+    if settings.max_output_tokens and not agent.model_settings.HasField("max_output_tokens"):
+        agent.model_settings.max_output_tokens = settings.max_output_tokens
+    mode = settings.permissions.mode.upper().replace("-", "_")
+    agent.permission_mode = agent.permission_mode or PermissionMode.Value(f"PERMISSION_MODE_{mode}")
+    for rule in settings.permissions.rules:
+        effect = RuleEffect.Value(f"RULE_EFFECT_{rule.effect.upper()}")
+        agent.permission_rules.add(effect=effect, **rule.model_dump(exclude={"effect"}))
+    context = agent.context
+    context.policy = context.policy or settings.context.policy
+    context.hooks[:] = list(dict.fromkeys([*settings.context.hooks, *context.hooks]))
+    last_resort = settings.context.overflow_policy or ("request_approval" if interactive else "auto_compress")
+    context.overflow_policy = context.overflow_policy or OverflowPolicy.Value(
+        f"OVERFLOW_POLICY_{last_resort.upper()}"
+    )

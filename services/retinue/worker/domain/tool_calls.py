@@ -1,0 +1,47 @@
+"""What is checked of a tool call before anyone is asked about it."""
+
+from typing import Any
+
+from retinue.api.common.v1.parts_pb2 import ToolResult
+from retinue.api.common.v1.tools_pb2 import ToolSpec
+from retinue.api.sessions.v1.turns_pb2 import TurnSnapshot
+from retinue.core import json_values, results
+from retinue.core.errors import InvalidArgument
+from retinue.core.schemas import violations
+from retinue.core.text import one_line
+from retinue.worker.domain.turn_log import TurnLog
+
+
+def spec_of(turn: TurnSnapshot, name: str) -> ToolSpec | None:
+    return next((tool for tool in turn.tools if tool.name == name), None)
+
+
+def check(
+    turn: TurnSnapshot, log: TurnLog, position: int, text: str
+) -> tuple[ToolSpec, dict[str, Any]] | ToolResult:
+    """The tool and its valid arguments, or the result that tells the model what was wrong."""
+    name = log.calls[position].name
+    if log.cut_offs and position == len(log.calls) - 1:
+        return results.failure(
+            "cut_off", "The output limit cut this call off, so it was not run. Send a shorter one."
+        )
+    tool = spec_of(turn, name)
+    if tool is None:
+        known = ", ".join(each.name for each in turn.tools) or "none"
+        return results.failure(
+            "unknown_tool", f"There is no tool named {one_line(name, 80)!r}. The tools are: {known}."
+        )
+    try:
+        arguments = json_values.parse(text.strip() or "{}", "the text of the arguments")
+    except InvalidArgument as error:
+        return results.failure("invalid_arguments", f"The call was not run: {error}.")
+    problems = (
+        violations(tool.input_schema or "{}", arguments)
+        if isinstance(arguments, dict)
+        else ["$: not an object"]
+    )
+    if problems:
+        return results.failure(
+            "invalid_arguments", "\n".join(["The call was not run; its arguments are invalid:", *problems])
+        )
+    return tool, arguments

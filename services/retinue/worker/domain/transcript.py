@@ -1,0 +1,119 @@
+"""A session as the worker knows it: a fold over the journal that keeps only what can still matter."""
+
+import copy
+from dataclasses import dataclass, field, replace
+
+from retinue.api.common.v1.parts_pb2 import ToolCall
+from retinue.api.sessions.v1 import journal_pb2 as pb
+from retinue.api.sessions.v1.journal_pb2 import Record
+from retinue.core.records import MESSAGE_KINDS, calls_of, kind_of, payloads
+from retinue.core.results import OUTCOME_UNKNOWN
+from retinue.models.rendering import Reductions
+from retinue.worker.domain.context.entries import Entry
+from retinue.worker.domain.context.lessons import Lessons
+from retinue.worker.domain.turn_log import TurnLog
+
+
+@dataclass
+class Transcript:
+    cut_result_characters: int
+    head: int = 0
+    cleared_through: int = 0
+    knowledge: list[Entry] = field(default_factory=list)
+    summary: Entry | None = None
+    entries: list[Entry] = field(default_factory=list)
+    """The messages that no summary has replaced."""
+    reductions: Reductions = field(default_factory=Reductions)
+    turn: TurnLog = field(default_factory=TurnLog)
+    lessons: Lessons = field(default_factory=Lessons)
+    call_ids: set[str] = field(default_factory=set)
+    doubts: list[tuple[ToolCall, bool]] = field(default_factory=list)
+    """In order: calls whose outcome is unknown (True), and calls that were approved since (False)."""
+    referring: list[Entry] = field(default_factory=list)
+    """Entries whose payloads are still in the content store."""
+    size: int = 0
+    """The bytes of the entries, as an upper bound."""
+    _messages: int = 0
+    _reply_seq: int = 0
+    _calls: list[ToolCall] = field(default_factory=list)
+
+    def fold(self, record: Record) -> None:
+        kind, self.head = kind_of(record), record.seq
+        if kind == "turn_started":
+            self.turn = TurnLog(record)
+        elif record.turn:
+            self.turn.fold(record)
+        self.lessons.fold(record)
+        if kind in MESSAGE_KINDS:
+            self._fold_message(record, kind)
+        elif kind == "knowledge":
+            self.knowledge.append(self._entry(record, len(self.knowledge), record.seq))
+        elif kind == "summary":
+            kept, last = set(record.summary.kept_seqs), record.summary.last_seq
+            self.entries = [entry for entry in self.entries if entry.seq > last or entry.seq in kept]
+            self.summary = self._entry(record, 0, record.seq)
+            self._recount()
+        elif kind == "context_reduced":
+            self._fold_reduction(record)
+        elif kind == "state_change":
+            self._fold_change(record.state_change)
+        elif self.doubts and record.approval_answered.approved:
+            asked = self.turn.find("approval_asked", record.step, record.position)
+            self.doubts += [(asked.approval_asked.call, False)] if asked else []
+
+    def after(self, records: list[Record]) -> "Transcript":
+        """A copy that shows what a summary or reduction would do."""
+        trial = replace(self, turn=copy.copy(self.turn), referring=[])
+        for record in records:
+            numbered = Record(seq=trial.head + 1, turn=self.turn.started.turn)
+            numbered.MergeFrom(record)
+            trial.fold(numbered)
+        return trial
+
+    @property
+    def summary_record(self) -> Record | None:
+        return self.summary.record if self.summary else None
+
+    def shown(self) -> list[Entry]:
+        everything = [*self.knowledge, *self.entries, *([self.summary] if self.summary else [])]
+        return sorted(everything, key=lambda entry: entry.seq)
+
+    def _fold_message(self, record: Record, kind: str) -> None:
+        if kind == "assistant_message":
+            self._reply_seq, self._calls = record.seq, calls_of(record.assistant_message.parts)
+            self.call_ids.update(call.id for call in self._calls)
+        elif record.tool_result.reason == OUTCOME_UNKNOWN:
+            self.doubts += [(call, True) for call in self._calls if call.id == record.tool_result.call_id]
+        self._messages += 1
+        self.entries.append(
+            self._entry(record, self._messages, self._reply_seq if kind == "tool_result" else record.seq)
+        )
+
+    def _fold_reduction(self, record: Record) -> None:
+        if record.context_reduced.reduction == pb.REDUCTION_CUT_TOOL_RESULTS:
+            characters = self.cut_result_characters
+            self.reductions = replace(
+                self.reductions, results_cut_through=record.seq, cut_result_characters=characters
+            )
+        elif record.context_reduced.reduction == pb.REDUCTION_STUB_MEDIA:
+            self.reductions = replace(self.reductions, media_stubbed_through=record.seq)
+
+    def _fold_change(self, change: pb.StateChange) -> None:
+        if change.transcript_cleared:
+            self.entries, self.summary, self.cleared_through = [], None, self.head
+        if change.knowledge_cleared:
+            self.knowledge = []
+        self._recount()
+
+    def _entry(self, record: Record, ordinal: int, group: int) -> Entry:
+        stored = [payload.stored.size for payload in payloads(record) if payload.HasField("stored")]
+        entry = Entry(record, ordinal=ordinal, group=str(group), size=record.ByteSize() + sum(stored))
+        self.size += entry.size
+        if stored:
+            self.referring.append(entry)
+        return entry
+
+    def _recount(self) -> None:
+        live = set(self.shown())
+        self.referring = [entry for entry in self.referring if entry in live]
+        self.size = sum(entry.size for entry in live)

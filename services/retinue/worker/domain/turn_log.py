@@ -1,0 +1,89 @@
+"""What the journal says of the latest turn."""
+
+import json
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from retinue.api.common.v1.parts_pb2 import STOP_REASON_TOKEN_CAP, Text, ToolCall
+from retinue.api.sessions.v1.journal_pb2 import REDUCTION_MINIMAL_BLOCKS, ModelFailed, Record
+from retinue.core.records import calls_of, kind_of
+
+
+@dataclass
+class TurnLog:
+    started: Record = field(default_factory=Record)
+    reply: Record = field(default_factory=Record)
+    """The latest; its step is 0 before the first."""
+    calls: list[ToolCall] = field(default_factory=list)
+    """Those of that reply."""
+    earlier_calls: int = 0
+    since_reply: list[Record] = field(default_factory=list)
+    answer: list[Text] = field(default_factory=list)
+    """The latest reply's text, after that of the cut-off replies which it continues."""
+    cut_offs: int = 0
+    """In a row."""
+    misfits: int = 0
+    """Answers that failed the output schema."""
+    failing: Counter[str] = field(default_factory=Counter)
+    """How often each call has failed since any call last succeeded, with no reply between that lacked it."""
+    minimal_blocks: bool = False
+    _signatures: list[str] = field(default_factory=list)
+    _errors: dict[int, bool] = field(default_factory=dict)
+
+    def fold(self, record: Record) -> None:
+        kind = kind_of(record)
+        if kind == "assistant_message":
+            self._fold_reply(record)
+            return
+        self.since_reply = [*self.since_reply, record]
+        self.minimal_blocks |= record.context_reduced.reduction == REDUCTION_MINIMAL_BLOCKS
+        if kind == "tool_result":
+            self._errors = self._errors | {record.position: record.tool_result.is_error}
+            if not self.has_open_calls():
+                self._count_failures()
+
+    def find(self, kind: str, step: int, position: int) -> Record | None:
+        place = (step, position)
+        return next(
+            (
+                each
+                for each in self.since_reply
+                if (each.step, each.position) == place and kind_of(each) == kind
+            ),
+            None,
+        )
+
+    def failures(self) -> list[ModelFailed]:
+        return [record.model_failed for record in self.since_reply if record.HasField("model_failed")]
+
+    def has_open_calls(self) -> bool:
+        return len(self._errors) < len(self.calls)
+
+    def is_cut_off_answer(self) -> bool:
+        return self.cut_offs > 0 and not self.calls
+
+    def _fold_reply(self, record: Record) -> None:
+        reply = record.assistant_message
+        texts = [part.text for part in reply.parts if part.HasField("text")]
+        self.answer = [*self.answer, *texts] if self.is_cut_off_answer() else texts
+        self.cut_offs = self.cut_offs + 1 if reply.stop_reason == STOP_REASON_TOKEN_CAP else 0
+        self.misfits += bool(reply.schema_errors)
+        self.earlier_calls += len(self.calls)
+        self.reply, self.calls, self.since_reply = record, calls_of(reply.parts), []
+        self._signatures, self._errors = [_signature(call) for call in self.calls], {}
+
+    def _count_failures(self) -> None:
+        self.failing = Counter({each: self.failing[each] for each in self._signatures})
+        for position, signature in enumerate(self._signatures):
+            if self._errors.get(position):
+                self.failing[signature] += 1
+            else:
+                self.failing.clear()
+
+
+def _signature(call: ToolCall) -> str:
+    arguments = call.arguments.stored.id or call.arguments.value
+    with suppress(ValueError, RecursionError):
+        arguments = json.dumps(json.loads(arguments), sort_keys=True)
+    return f"{call.name} {arguments}"

@@ -1,0 +1,1 @@
+"""Workflows. They hold ids, sizes and reason codes, and never conversation text."""

@@ -1,0 +1,45 @@
+"""The two ways in which a workflow runs an activity."""
+
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+from retinue.worker.domain.signatures import In, Out, Signature
+
+# An activity fails for good only by saying so. Anything else is an outage, and is waited out.
+_RETRIES = RetryPolicy(initial_interval=timedelta(seconds=0.2), maximum_interval=timedelta(seconds=2))
+# How soon another worker takes over from a dead one.
+_HEARTBEAT_TIMEOUT = timedelta(seconds=5)
+
+
+async def briefly(signature: Signature[In, Out], argument: In, summary: str) -> Out:
+    """For bookkeeping: a local activity, which saves the trip through Temporal's queues."""
+    result: Out = await workflow.execute_local_activity(
+        signature.name,
+        argument,
+        result_type=signature.result,
+        start_to_close_timeout=timedelta(minutes=2),
+        retry_policy=_RETRIES,
+        local_retry_threshold=timedelta(seconds=1),
+        summary=summary,
+    )
+    return result
+
+
+async def at_length(
+    signature: Signature[In, Out], argument: In, summary: str, *, tidies_up: bool = False
+) -> Out:
+    """For what may be long, must be cancellable and should show as pending. It keeps its own time limits."""
+    kinds = workflow.ActivityCancellationType
+    result: Out = await workflow.execute_activity(
+        signature.name,
+        argument,
+        result_type=signature.result,
+        start_to_close_timeout=timedelta(days=366),
+        heartbeat_timeout=_HEARTBEAT_TIMEOUT,
+        retry_policy=_RETRIES,
+        cancellation_type=kinds.WAIT_CANCELLATION_COMPLETED if tidies_up else kinds.TRY_CANCEL,
+        summary=summary,
+    )
+    return result

@@ -1,0 +1,138 @@
+"""A turn: call the model, run its tools, and repeat until it answers."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError, FailureError, is_cancelled_exception
+
+from retinue.core import workflows as names
+from retinue.core.workflows import TurnRef, call_place
+from retinue.worker.domain import signatures as do
+from retinue.worker.domain.progress import Progress
+from retinue.worker.domain.signatures import CallRef, End, Ending, Reduce, ToolRun
+from retinue.worker.workflows.calls import at_length, briefly
+from retinue.worker.workflows.recovery import recover
+from retinue.worker.workflows.waiting import Waiting, show_state
+
+# Far below Temporal's limit, since a worker that takes a turn over must replay this many events first.
+LONG_HISTORY = 1000
+
+
+@workflow.defn(name=names.TURN)
+class Turn:
+    @workflow.init
+    def __init__(self, ref: TurnRef, progress: Progress | None = None) -> None:
+        self._ref, self._progress = ref, progress or Progress()
+        self._waiting = Waiting(self._progress)
+        self._work: asyncio.Task[None] | None = None
+
+    @workflow.run
+    async def run(self, ref: TurnRef, progress: Progress | None = None) -> Ending:
+        with self._failure_ends_the_turn():
+            terms = self._progress.terms = self._progress.terms or await briefly(do.BEGIN_TURN, ref, "begin")
+            clock = asyncio.create_task(self._keep_time(terms.wall_seconds))
+            self._work = asyncio.create_task(self._advance())
+            try:
+                await self._work
+            finally:
+                clock.cancel()
+        if self._progress.ending is None:
+            self._waiting.charge()
+            workflow.continue_as_new(args=[ref, self._progress])
+        return await self._end(self._progress.ending)
+
+    @workflow.signal(name=names.CANCEL_SIGNAL)
+    def cancel(self, reason: str) -> None:
+        self._stop(Ending(do.CANCELLED, reason))
+
+    @workflow.signal(name=names.ANSWERED_SIGNAL)
+    def answered(self, place: str) -> None:
+        self._waiting.wake(place)
+
+    async def _advance(self) -> None:
+        progress = self._progress
+        while not progress.ending and not _history_is_long():
+            if progress.calls:
+                await self._run_tools()
+            elif progress.needs:
+                await self._make_room()
+            else:
+                await self._call_model()
+
+    async def _call_model(self) -> None:
+        place = self._progress.place(self._ref)
+        summary = f"model call {place.step}" + (f" on fallback {place.model}" if place.model else "")
+        step = await at_length(do.CALL_MODEL, place, summary, tidies_up=True)
+        pause = self._progress.take(step, workflow.time())
+        if pause and step.setback and not self._progress.ending:
+            await workflow.sleep(pause, summary=f"retry after {step.setback.reason}")
+
+    async def _run_tools(self) -> None:
+        calls = self._progress.next_calls()
+        await asyncio.gather(*map(self._run_tool, calls))
+        self._progress.finish_calls(len(calls))
+
+    async def _run_tool(self, call: CallRef) -> None:
+        woken = False
+        while not self._progress.ending:
+            run = ToolRun(self._progress.place(self._ref), call.position, woken)
+            outcome = await at_length(do.RUN_TOOL, run, call.tool)
+            self._progress.see(outcome.head)
+            if not outcome.waits_for:
+                return
+            await self._waiting.until_answered(call_place(run.place.step, call.position), outcome.waits_for)
+            woken = True
+
+    async def _make_room(self) -> None:
+        place = self._progress.place(self._ref)
+        if self._progress.needs == do.COMPACTION:
+            reduced = await at_length(do.REDUCE, Reduce(place, do.COMPACTION), "compaction")
+        else:
+            reduced = await recover(place)
+        self._progress.see(reduced.head)
+        self._progress.end(reduced.ending)
+        if not reduced.waits_for:
+            self._progress.needs = ""
+        elif not self._progress.ending:
+            await self._waiting.until_answered(call_place(place.step, do.COMPRESSION), reduced.waits_for)
+
+    async def _end(self, ending: Ending) -> Ending:
+        await briefly(do.END_TURN, End(self._progress.place(self._ref), ending), f"end: {ending.reason}")
+        show_state(ending.status)
+        if ending.status == do.FAILED:
+            raise ApplicationError(ending.reason, type=ending.reason, non_retryable=True)
+        return ending
+
+    async def _keep_time(self, seconds: float) -> None:
+        if seconds:
+            await self._waiting.until_time_is_up(seconds)
+            self._stop(Ending(do.LIMIT_REACHED, "wall_time"))
+
+    def _stop(self, ending: Ending) -> None:
+        if not self._progress.ending:
+            self._progress.end(ending)
+            if self._work:
+                self._work.cancel()
+
+    @contextmanager
+    def _failure_ends_the_turn(self) -> Iterator[None]:
+        try:
+            yield
+        except (asyncio.CancelledError, FailureError) as error:
+            cancelled = is_cancelled_exception(error)
+            self._progress.end(
+                Ending(do.CANCELLED, "workflow_cancelled") if cancelled else Ending(do.FAILED, _reason(error))
+            )
+
+
+def _history_is_long() -> bool:
+    info = workflow.info()
+    return info.get_current_history_length() > LONG_HISTORY or info.is_continue_as_new_suggested()
+
+
+def _reason(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    return (error.type or "").lower() if isinstance(error, ApplicationError) else "internal_error"
