@@ -114,11 +114,11 @@ async def test_commands_die_with_a_killed_service(tmp_path: Path) -> None:
 
 
 async def test_supervisor_outlasts_a_polite_signal(tmp_path: Path) -> None:
-    assert await Session(tmp_path).output("shell", command="kill $PPID; echo on") == "on\n"
+    assert await Session(tmp_path, sandbox="none").output("shell", command="kill $PPID; echo on") == "on\n"
 
 
 async def test_suspended_supervisor_still_cleans_up(tmp_path: Path) -> None:
-    session = Session(tmp_path)
+    session = Session(tmp_path, sandbox="none")
     call = session.call(command=f"kill -STOP $PPID; {TREE}; wait")
     running = asyncio.create_task(session.tools["shell"].run(call))
     await until((tmp_path / "ready").exists)
@@ -132,7 +132,7 @@ async def test_suspended_supervisor_still_cleans_up(tmp_path: Path) -> None:
 async def test_command_dies_with_a_killed_supervisor(tmp_path: Path) -> None:
     command = f'printf %s "$HOME" > home; echo $$ >> pids; {BACKGROUND}; kill -KILL $PPID; wait'
 
-    result = await Session(tmp_path).run("shell", command=command)
+    result = await Session(tmp_path, sandbox="none").run("shell", command=command)
 
     assert result.reason == "supervisor_died"
     assert survivors(tmp_path) == []

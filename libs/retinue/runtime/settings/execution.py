@@ -1,11 +1,97 @@
 """Workspaces and the tools that run in them."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import AnyUrl, Field, HttpUrl, UrlConstraints, model_validator
 
 from retinue.runtime.settings.section import Section
+
+Port = Annotated[int, Field(ge=0, le=65_535)]
+VariableName = Annotated[str, Field(pattern=r"^[^=\x00]+$")]
+Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+ProxyUrl = Annotated[AnyUrl, UrlConstraints(allowed_schemes=["http"], host_required=True)]
+ServerName = Annotated[str, Field(pattern=r"^[a-zA-Z0-9]+([_-][a-zA-Z0-9]+)*$", max_length=32)]
+
+
+class Profile(Section):
+    environment: dict[VariableName, Word] = {}
+    """Variables for commands. In a value, `{workspace}` is its folder and `{PATH}` the inherited PATH."""
+    readable: list[Path] = []
+    """Folders and files that commands may read and run, besides the system's and the toolchains on PATH."""
+    writable: list[Path] = []
+    """Folders that commands may also write. All workspaces with this profile share them."""
+    connect_ports: list[Port] = []
+    """TCP ports that commands may connect to, on any host."""
+    bind_ports: list[Port] = []
+    """TCP ports that commands may listen on."""
+    http_proxy: ProxyUrl | None = None
+    """A proxy, as `http://host:port`. Its port is opened, and commands get it as `HTTP(S)_PROXY`."""
+    memory_mib: int = Field(8192, ge=16, le=1 << 30)
+    """The most private memory that one process may allocate."""
+    file_mib: int = Field(4096, ge=1, le=1 << 30)
+    """The largest file that a command may write."""
+    processes: int = Field(1024, ge=1, le=1 << 22)
+    """A command with more processes and threads than this is killed."""
+    setup: Word = ""
+    """A shell command that prepares a workspace. It runs once, sandboxed but with the network."""
+    setup_seconds: float = Field(600, gt=0, le=3600)
+    """The timeout of `setup`."""
+
+    def outgoing_ports(self) -> list[int]:
+        return [*self.connect_ports, *([self.http_proxy.port or 80] if self.http_proxy else [])]
+
+
+class SecretReference(Section):
+    variable: str | None = None
+    """The service's environment variable that holds the secret."""
+    file: Path | None = None
+    """The file that holds it. It is read at each connection, without the white space around it."""
+    prefix: str = ""
+    """Put before the secret, such as `Bearer ` in a header."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.variable is None) == (self.file is None):
+            raise ValueError("give either variable or file")
+        return self
+
+
+class McpServer(Section):
+    command: list[Word] = []
+    """The program and arguments of a stdio server. Each workspace gets its own, in the sandbox."""
+    url: HttpUrl | None = None
+    """The address of a streamable HTTP server."""
+    headers: dict[str, str | SecretReference] = {}
+    """Sent with every request to `url`."""
+    environment: dict[VariableName, Word | SecretReference] = {}
+    """Variables for `command`, on top of the profile's."""
+    profile: str | None = None
+    """The profile that `command` runs under. Unset: the workspace's."""
+    readable: list[Path] = []
+    """What `command` may read besides what the profile allows, such as its own code."""
+    family: str = Field("", pattern=r"^[\w-]{0,32}$")
+    """A label for the kind of tools it has, such as `git` or `web`. It opens their descriptions."""
+    timeout_seconds: float = Field(60, gt=0, le=3600)
+    """How long a call may take, and how long the server may take to start."""
+    read_only: list[str] = []
+    """Its tools that have no side effects, by the server's own names or by globs."""
+    safe_to_repeat: list[str] = []
+    """Its tools with side effects that may run again when it is not known if they finished."""
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either command or url")
+        if self.command and self.headers:
+            raise ValueError("headers go with url; give a command its secrets in environment")
+        if self.url and (self.environment or self.readable or self.profile is not None):
+            raise ValueError("environment, readable and profile go with command, not with url")
+        return self
+
+    def secret_files(self) -> list[Path]:
+        values = [*self.headers.values(), *self.environment.values()]
+        return [value.file for value in values if isinstance(value, SecretReference) and value.file]
 
 
 class Execution(Section):
@@ -24,8 +110,38 @@ class Execution(Section):
     shell_environment: list[str] = ["PATH", "LANG", "LC_ALL", "TZ"]
     """The service's environment variables that commands inherit."""
     output_characters: int = Field(24_000, ge=1000, le=8_000_000)
-    """The most that a built-in tool returns."""
+    """The most that a tool returns."""
     read_lines: int = Field(2000, ge=1)
     """The most lines that `read_file` returns."""
     line_characters: int = Field(2000, ge=80)
     """Where `read_file` and `search_files` cut a line."""
+    sandbox: Literal["landlock", "none"] = "landlock"
+    """What confines commands and stdio MCP servers. With `none`, they can do whatever the service can."""
+    profiles: dict[str, Profile] = {}
+    """What commands may use, by name. `default` applies to a workspace that names none."""
+    mcp_servers: dict[ServerName, McpServer] = {}
+    """MCP servers, by the name that their tools' names start with."""
+    mcp_listing_seconds: float = Field(3, gt=0, le=60)
+    """How long a turn waits for a server's first list of tools before it goes on without them."""
+    mcp_refresh_seconds: float = Field(30, gt=0)
+    """The age at which a server's list of tools is fetched again, in the background."""
+    mcp_idle_seconds: float = Field(600, gt=0)
+    """A server that no turn has needed for this long is stopped or disconnected."""
+    mcp_idle_connections: int = Field(32, ge=1)
+    """Beyond this many, counted over all servers and workspaces, the longest idle are ended sooner."""
+    skills: list[Path] = []
+    """Folders of skills for every workspace. Each skill is a folder with a `SKILL.md`."""
+    skill_list_characters: int = Field(6000, ge=200, le=7500)
+    """The room for the names and descriptions of skills in the `skill` tool's description."""
+
+    @model_validator(mode="after")
+    def _servers_name_known_profiles(self) -> Self:
+        for name, server in self.mcp_servers.items():
+            if self.profile(server.profile or "") is None:
+                raise ValueError(f"the MCP server {name} names the unknown profile {server.profile}")
+        return self
+
+    def profile(self, name: str) -> Profile | None:
+        if name in ("", "default"):
+            return self.profiles.get("default", Profile())
+        return self.profiles.get(name)

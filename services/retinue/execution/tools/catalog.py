@@ -1,5 +1,9 @@
 """The built-in tools by name."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
+from retinue.execution.sandbox.sandbox import Sandbox
 from retinue.execution.tools.edit_file import EditFile
 from retinue.execution.tools.file_locks import FileLocks
 from retinue.execution.tools.list_files import ListFiles
@@ -11,15 +15,16 @@ from retinue.execution.tools.write_file import WriteFile
 from retinue.runtime.settings import Execution
 
 
-def built_in_tools(settings: Execution) -> dict[str, Tool]:
+def built_in_tools(settings: Execution, protected: Sequence[Path] = ()) -> dict[str, Tool]:
     """Build these once for a service: calls on one file exclude each other only within one catalog."""
-    locks = FileLocks()
+    sandbox = Sandbox(settings, protected)
+    locks = FileLocks(sandbox.protected)
     # The order is fixed, because providers cache a prompt by its exact start.
     return {
         "read_file": ReadFile(settings, locks),
         "write_file": WriteFile(locks),
         "edit_file": EditFile(locks),
-        "list_files": ListFiles(settings),
-        "search_files": SearchFiles(settings),
-        "shell": Shell(settings),
+        "list_files": ListFiles(settings, protected=sandbox.protected),
+        "search_files": SearchFiles(settings, protected=sandbox.protected),
+        "shell": Shell(sandbox),
     }

@@ -11,21 +11,28 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import astuple
 from pathlib import Path
 
 import psutil
 
 from retinue.execution.domain.excerpts import HeadAndTail
+from retinue.execution.sandbox.sandbox import Access, CannotConfine, Confinement, Sandbox
+from retinue.execution.sandbox.seccomp import SUPERVISOR
 from retinue.execution.tools import supervisor
 
 _LARGEST_PIPE = 1 << 20
 _INTERPRETER_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
+_Prepared = tuple[str, dict[str, str], Confinement | None]
+"""The private folder, the environment, and what confines the command."""
 
 
 class Command:
     def __init__(self, control: socket.socket, pipe: int, launch: bytes, characters: int) -> None:
         self.exit_code: int | None = None
         """Negative for a signal. Stays None if the supervisor killed the command, or died."""
+        self.overcrowded = False
+        """Whether the supervisor killed it for having too many processes."""
         self.supervision = asyncio.create_task(self._converse(control, launch))
         """Done when the supervisor has exited."""
         self._pipe = pipe
@@ -52,31 +59,66 @@ class Command:
         with suppress(ConnectionError):
             await loop.sock_sendall(control, launch)
             while report := await loop.sock_recv(control, 64):
-                self.exit_code = int(report)
+                if report == supervisor.OVERCROWDED:
+                    self.overcrowded = True
+                else:
+                    self.exit_code = int(report)
 
 
 @asynccontextmanager
 async def supervised(
-    arguments: Sequence[str], environment: Mapping[str, str], workspace: Path, characters: int
+    arguments: Sequence[str],
+    sandbox: Sandbox,
+    access: Access,
+    variables: Mapping[str, str] | None = None,
+    channel: int | None = None,
 ) -> AsyncIterator[Command]:
-    """Run a command with a private HOME and TMPDIR. Leaving kills its processes and waits for their end."""
+    """Run a command with a private HOME and TMPDIR. Leaving kills its processes and waits for their end.
+
+    A `channel` is a descriptor that becomes its standard input and output. Raises `CannotConfine`.
+    """
     async with AsyncExitStack() as stack:
-        scratch = await asyncio.to_thread(_make_scratch, workspace)
-        stack.push_async_callback(asyncio.to_thread, supervisor.remove_scratch, scratch)
-        launch = _launch(arguments, {**environment, "HOME": scratch, "TMPDIR": scratch})
+        preparing = asyncio.create_task(asyncio.to_thread(_prepare, sandbox, access))
+        stack.push_async_callback(_discard, preparing)
+        scratch, environment, confinement = await asyncio.shield(preparing)
+        environment |= {**(variables or {}), "HOME": scratch, "TMPDIR": scratch}
+        launch = _launch(arguments, environment, confinement, channel)
+        ruleset = confinement.ruleset if confinement else None
+        passed = [descriptor for descriptor in (ruleset, channel) if descriptor is not None]
         control, their_control = socket.socketpair()
         stack.enter_context(control).setblocking(False)
         with their_control:
             pipe, their_pipe = os.pipe()
             stack.callback(os.close, pipe)
             try:
-                process = await _start_supervisor(scratch, workspace, their_control, their_pipe)
+                process = await _start_supervisor(
+                    scratch, access.workspace, their_control, their_pipe, passed
+                )
             finally:
                 os.close(their_pipe)
-        command = Command(control, pipe, launch, characters)
+        command = Command(control, pipe, launch, sandbox.settings.output_characters)
         stack.callback(asyncio.get_running_loop().remove_reader, pipe)
         stack.push_async_callback(_end, process, control, command)
         yield command
+
+
+def _prepare(sandbox: Sandbox, access: Access) -> _Prepared:
+    environment, scratch = sandbox.environment(access), _make_scratch(access.workspace)
+    try:
+        return scratch, environment, sandbox.confinement(access, Path(scratch))
+    except (CannotConfine, OSError):
+        supervisor.remove_scratch(scratch)
+        raise
+
+
+async def _discard(preparing: asyncio.Task[_Prepared]) -> None:
+    """Waits for the thread, which a cancellation does not stop."""
+    await asyncio.wait([preparing])
+    if preparing.exception() is None:
+        scratch, _, confinement = preparing.result()
+        if confinement:
+            os.close(confinement.ruleset)
+        await asyncio.to_thread(supervisor.remove_scratch, scratch)
 
 
 def _make_scratch(workspace: Path) -> str:
@@ -85,20 +127,27 @@ def _make_scratch(workspace: Path) -> str:
     return tempfile.mkdtemp(prefix="retinue-shell-", dir=parent)
 
 
-def _launch(arguments: Sequence[str], environment: Mapping[str, str]) -> bytes:
+def _launch(
+    arguments: Sequence[str],
+    environment: Mapping[str, str],
+    confinement: Confinement | None,
+    channel: int | None,
+) -> bytes:
     """Sent over the socket: in the supervisor's own arguments, a command's `pkill -f` would match it."""
     variables = {os.fsencode(name): os.fsencode(value) for name, value in environment.items()}
-    return marshal.dumps(([argument.encode() for argument in arguments], variables))
+    rules = (*astuple(confinement), SUPERVISOR) if confinement else None
+    return marshal.dumps(([argument.encode() for argument in arguments], variables, rules, channel))
 
 
 async def _start_supervisor(
-    scratch: str, workspace: Path, control: socket.socket, pipe: int
+    scratch: str, workspace: Path, control: socket.socket, pipe: int, passed: Sequence[int]
 ) -> asyncio.subprocess.Process:
     return await asyncio.create_subprocess_exec(
         *(sys.executable, "-I", "-S", supervisor.__file__, scratch),
         stdin=control.fileno(),
         stdout=pipe,
         stderr=pipe,
+        pass_fds=passed,
         cwd=workspace,
         env={name: os.environ[name] for name in _INTERPRETER_VARIABLES if name in os.environ},
         # A signal to the service's group must leave the supervisor alive to clean up.

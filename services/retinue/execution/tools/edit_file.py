@@ -9,7 +9,7 @@ from retinue.core.results import success
 from retinue.core.text import well_formed
 from retinue.execution.domain.edits import NotUnique, replace_once
 from retinue.execution.tools.file_locks import FileLocks
-from retinue.execution.tools.overwriting import require_read, version_of_content, write
+from retinue.execution.tools.overwriting import refuse_git_files, require_read, version_of_content, write
 from retinue.execution.tools.places import Place
 from retinue.execution.tools.refusals import Refusal, on_disk, result_of, shown_path
 from retinue.execution.tools.specs import FILE_PATH, arguments_schema
@@ -51,6 +51,7 @@ class EditFile:
     async def _edit(self, call: Call) -> ToolResult:
         old, new = (well_formed(call.arguments[name]).encode() for name in ("old", "new"))
         async with self.locks.file_of(call) as place:
+            await refuse_git_files(call, place)
             content = await on_disk(_content, place)
             await require_read(call, place, await version_of_content(call, content))
             edit = await asyncio.to_thread(replace_once, content, old, new)

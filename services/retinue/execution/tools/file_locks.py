@@ -5,19 +5,21 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
 
+from retinue.execution.sandbox.protected import Protected
 from retinue.execution.tools.places import Place, locate
 from retinue.execution.tools.refusals import on_disk, refuse_if_stopped
 from retinue.execution.tools.tool import Call
 
 
 class FileLocks:
-    def __init__(self) -> None:
+    def __init__(self, protected: Protected) -> None:
+        self._protected = protected
         self._locks: WeakValueDictionary[Place, asyncio.Lock] = WeakValueDictionary()
 
     @asynccontextmanager
     async def file_of(self, call: Call) -> AsyncIterator[Place]:
         """Hold the file that the call's `path` leads to."""
-        place = await on_disk(locate, call.workspace, call.arguments["path"])
+        place = await on_disk(locate, call.workspace, call.arguments["path"], self._protected)
         async with self._locks.setdefault(place, asyncio.Lock()):
             refuse_if_stopped(call.stop)
             yield place

@@ -8,6 +8,7 @@ from retinue.api.common.v1.tools_pb2 import ToolSpec
 from retinue.core.results import failure, success
 from retinue.execution.domain.excerpts import Page
 from retinue.execution.domain.globs import Glob
+from retinue.execution.sandbox.protected import Protected
 from retinue.execution.tools.places import Place, locate
 from retinue.execution.tools.refusals import on_disk, result_of
 from retinue.execution.tools.specs import MAX_PATH_CHARACTERS, MAX_PATTERN_CHARACTERS, arguments_schema
@@ -22,6 +23,7 @@ _ADVICE = "Narrow `path` or `pattern`."
 class ListFiles:
     settings: Execution
     seconds: float = WALK_SECONDS
+    protected: Protected | None = None
 
     def spec(self, agent: str) -> ToolSpec:
         return ToolSpec(
@@ -57,7 +59,7 @@ class ListFiles:
             glob = Glob(call.arguments.get("pattern") or "*")
         except ValueError as error:
             return failure("invalid_pattern", f"The pattern cannot be used: {error}.")
-        top = locate(call.workspace, call.arguments.get("path", ""))
+        top = locate(call.workspace, call.arguments.get("path", ""), self.protected)
         page, walk = Page(self.settings.output_characters), Walk(call.stop, self.seconds)
         try:
             complete = all(page.add(path) for path in _matching(walk, top, glob))

@@ -1,12 +1,27 @@
-"""The rule that both writing tools keep: a session changes only a file that it has read as it is now."""
+"""The rules that both writing tools keep: change only what was read as it is now, and nothing of git's."""
 
 from io import BytesIO
 
 from retinue.execution.domain.readings import after_reading, name_ranges, unread
+from retinue.execution.sandbox.protected import real
 from retinue.execution.tools.places import Place
 from retinue.execution.tools.refusals import Refusal, on_disk, refuse_if_stopped
 from retinue.execution.tools.text_files import Version, version_of
 from retinue.execution.tools.tool import Call
+
+
+async def refuse_git_files(call: Call, place: Place) -> None:
+    """Hooks and configuration there are code that git runs outside the sandbox."""
+    if any(name.casefold() == ".git" for name in place.names) or await on_disk(
+        _is_in_linked_git_folder, place
+    ):
+        raise Refusal("protected", "the file tools do not write in .git. Use git through shell")
+
+
+def _is_in_linked_git_folder(place: Place) -> bool:
+    path = place.root.joinpath(*place.names)
+    folders = path.parents[: len(place.names)]
+    return any(path.is_relative_to(real(folder / ".git")) for folder in folders)
 
 
 async def require_read(call: Call, place: Place, current: Version) -> None:

@@ -11,7 +11,9 @@ from io import BufferedReader
 from pathlib import Path
 
 from retinue.core.text import well_formed
+from retinue.execution.sandbox.protected import Protected
 from retinue.execution.tools.refusals import Refusal
+from retinue.runtime.settings import Execution
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # Without O_NONBLOCK, opening a FIFO waits for a writer.
@@ -28,13 +30,18 @@ class Place:
 
     root: Path
     names: tuple[str, ...]
+    off_limits: tuple[Path, ...] = ()
+    """What belongs to Retinue in or around the workspace."""
 
     @property
     def path(self) -> str:
         return well_formed("/".join(self.names))
 
     def child(self, name: str) -> "Place":
-        return Place(self.root, (*self.names, name))
+        return Place(self.root, (*self.names, name), self.off_limits)
+
+    def is_protected(self) -> bool:
+        return any(self.root.joinpath(*self.names).is_relative_to(path) for path in self.off_limits)
 
     def is_folder(self) -> bool:
         if not self.names:
@@ -89,10 +96,11 @@ class Place:
                 os.fsync(folder)
 
     def _parent(self) -> "Place":
-        return Place(self.root, self.names[:-1])
+        return Place(self.root, self.names[:-1], self.off_limits)
 
 
-def locate(workspace: Path, path: str) -> Place:
+def locate(workspace: Path, path: str, protected: Protected | None = None) -> Place:
+    """Without `protected`, what the default settings protect is."""
     if "\0" in path:
         raise Refusal("invalid_path", "a path cannot contain a NUL character")
     root = Path(os.path.realpath(workspace))
@@ -103,7 +111,11 @@ def locate(workspace: Path, path: str) -> Place:
     # Whoever writes `~` means a home folder, not a new folder of that name.
     if not real.is_relative_to(root) or path.partition("/")[0] == "~":
         raise Refusal("outside_workspace", "it leads outside the workspace. Give a path inside it")
-    return Place(root, real.relative_to(root).parts)
+    off_limits = (protected or Protected.of(Execution())).overlapping(root)
+    place = Place(root, real.relative_to(root).parts, off_limits)
+    if place.is_protected():
+        raise Refusal("protected", "it belongs to Retinue itself, and no tool may reach it")
+    return place
 
 
 def _require_file(status: os.stat_result) -> None:

@@ -13,6 +13,7 @@ from retinue.core.results import failure, success
 from retinue.core.text import one_line
 from retinue.execution.domain.excerpts import Page, cut_line
 from retinue.execution.domain.expressions import compile_expression, is_line_local
+from retinue.execution.sandbox.protected import Protected
 from retinue.execution.tools.places import Place, locate
 from retinue.execution.tools.refusals import Refusal, on_disk, result_of
 from retinue.execution.tools.specs import MAX_PATH_CHARACTERS, MAX_PATTERN_CHARACTERS, arguments_schema
@@ -32,6 +33,7 @@ _SCREEN_SECONDS = 0.1
 class SearchFiles:
     settings: Execution
     seconds: float = WALK_SECONDS
+    protected: Protected | None = None
 
     def spec(self, agent: str) -> ToolSpec:
         return ToolSpec(
@@ -69,7 +71,7 @@ class SearchFiles:
             expression = compile_expression(call.arguments["pattern"])
         except ValueError as error:
             return failure("invalid_pattern", f"The pattern cannot be used: {one_line(str(error))}.")
-        top = locate(call.workspace, call.arguments.get("path", ""))
+        top = locate(call.workspace, call.arguments.get("path", ""), self.protected)
         page = Page(self.settings.output_characters)
         search = _Search(expression, self.settings.line_characters, Walk(call.stop, self.seconds), call.stop)
         try:

@@ -10,6 +10,7 @@ from retinue.api.common.v1.parts_pb2 import ToolResult
 from retinue.api.common.v1.tools_pb2 import ToolSpec
 from retinue.core.results import failure, success
 from retinue.core.text import well_formed
+from retinue.execution.sandbox.sandbox import Access, CannotConfine, Sandbox
 from retinue.execution.tools.command import Command, supervised
 from retinue.execution.tools.specs import arguments_schema
 from retinue.execution.tools.tool import Call
@@ -17,12 +18,20 @@ from retinue.runtime.settings import Execution
 
 MAX_COMMAND_BYTES = 128 * 1024 - 1
 """The longest argument that Linux passes to a program."""
+_CONFINED = (
+    " A sandbox lets it write only the workspace and $TMPDIR (not /tmp), and use the network only on ports "
+    "that the operator opened."
+)
 
 
 @dataclass(frozen=True)
 class Shell:
-    settings: Execution
+    sandbox: Sandbox
     program: str = field(default_factory=lambda: shutil.which("bash", path=os.defpath) or "/bin/sh")
+
+    @property
+    def settings(self) -> Execution:
+        return self.sandbox.settings
 
     def spec(self, agent: str) -> ToolSpec:
         return ToolSpec(
@@ -34,6 +43,7 @@ class Shell:
                 "so start a server and use it in the same command. Of output over "
                 f"{self.settings.output_characters:,} characters you get the start and the end. Prefer the "
                 "file tools for reading, searching and editing."
+                + ("" if self.settings.sandbox == "none" else _CONFINED)
             ),
             input_schema=arguments_schema(
                 "command",
@@ -50,24 +60,33 @@ class Shell:
         )
 
     async def run(self, call: Call) -> ToolResult:
-        script = well_formed(call.arguments["command"])
-        if refusal := _refusal(script, call):
-            return refusal
         seconds = self._seconds(call.agent, call.arguments.get("timeout_seconds"))
-        inherited = {name: os.environ[name] for name in self.settings.shell_environment if name in os.environ}
+        script, access = well_formed(call.arguments["command"]), Access(call.workspace, call.profile)
+        return await self.run_script(script, access, seconds, call.stop, call.settled)
+
+    async def run_script(
+        self,
+        script: str,
+        access: Access,
+        seconds: float,
+        stop: asyncio.Event,
+        settled: asyncio.Future[ToolResult],
+    ) -> ToolResult:
+        if refusal := _refusal(script, stop):
+            return refusal
         # `--` keeps a command that starts with a dash from being taken for an option.
         arguments = [self.program, "-c", "--", script]
         async with AsyncExitStack() as stack:
             try:
-                command = await stack.enter_async_context(
-                    supervised(arguments, inherited, call.workspace, self.settings.output_characters)
-                )
+                command = await stack.enter_async_context(supervised(arguments, self.sandbox, access))
+            except CannotConfine as error:
+                return failure(error.reason, str(error))
             except OSError as error:
                 return failure("start_failed", f"The command could not be started: {error.strerror}.")
-            await _wait(command, call.stop, seconds)
-            result = _result(command, call.stop.is_set(), seconds)
-            if not command.supervision.done() and not call.settled.done():
-                call.settled.set_result(result)
+            await _wait(command, stop, seconds)
+            result = _result(command, stop.is_set(), seconds)
+            if not command.supervision.done() and not settled.done():
+                settled.set_result(result)
         return result
 
     def _ceiling(self, agent: str) -> float:
@@ -77,13 +96,13 @@ class Shell:
         return min(asked or self.settings.shell_seconds, self._ceiling(agent))
 
 
-def _refusal(script: str, call: Call) -> ToolResult | None:
+def _refusal(script: str, stop: asyncio.Event) -> ToolResult | None:
     if "\0" in script:
         return failure("invalid_command", r"A command cannot contain a NUL character. Use printf '\0'.")
     if len(script.encode()) > MAX_COMMAND_BYTES:
         advice = "Save it with write_file and run that file."
         return failure("invalid_command", f"The command is longer than {MAX_COMMAND_BYTES:,} bytes. {advice}")
-    if call.stop.is_set():
+    if stop.is_set():
         return failure("cancelled", "The call was cancelled before the command started.")
     return None
 
@@ -103,6 +122,9 @@ def _result(command: Command, stopped: bool, seconds: float) -> ToolResult:
     if code is not None:
         ending = f"Exit code {code}." if code > 0 else f"Killed by signal {-code}."
         return failure("exit_code", command.final_output(ending))
+    if command.overcrowded:
+        ending = "The command had more processes and threads than its profile allows, so it was killed."
+        return failure("too_many_processes", command.final_output(ending))
     if command.supervision.done():
         ending = "The process that supervised the command died, so the command was killed."
         return failure("supervisor_died", command.final_output(ending))

@@ -1,7 +1,8 @@
 """What the ledger needs of a tool, and what it gives a call."""
 
 import asyncio
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -29,6 +30,10 @@ class Call:
     """Set when the turn no longer wants the call."""
     settled: asyncio.Future[ToolResult]
     """A tool that knows its result before its processes are gone sets it here, so the turn can go on."""
+    profile: str = ""
+    """The workspace's profile. Empty means `default`."""
+    origin: Mapping[str, Any] = field(default_factory=dict)
+    """`idempotency_key`, `tenant`, `session` and `labels`, for remote tools. The model cannot set them."""
 
 
 class Tool(Protocol):

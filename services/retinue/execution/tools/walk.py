@@ -62,5 +62,6 @@ def _entries(folder: Place) -> list[Entry]:
             Entry(folder.child(each.name), each.is_dir(follow_symlinks=False))
             for each in sorted(found, key=lambda each: each.name)
             if each.name not in SKIPPED
+            and not folder.child(each.name).is_protected()
             and (each.is_dir(follow_symlinks=False) or each.is_file(follow_symlinks=False))
         ]

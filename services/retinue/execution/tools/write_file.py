@@ -8,7 +8,13 @@ from retinue.api.common.v1.tools_pb2 import ToolSpec
 from retinue.core.results import success
 from retinue.core.text import well_formed
 from retinue.execution.tools.file_locks import FileLocks
-from retinue.execution.tools.overwriting import count_as_read, require_read, version_of_content, write
+from retinue.execution.tools.overwriting import (
+    count_as_read,
+    refuse_git_files,
+    require_read,
+    version_of_content,
+    write,
+)
 from retinue.execution.tools.places import Place
 from retinue.execution.tools.refusals import Refusal, on_disk, result_of, shown_path
 from retinue.execution.tools.specs import FILE_PATH, arguments_schema
@@ -49,6 +55,7 @@ class WriteFile:
         content = well_formed(call.arguments["content"]).encode()
         wanted = await version_of_content(call, content)
         async with self.locks.file_of(call) as place:
+            await refuse_git_files(call, place)
             current = await on_disk(_current_version, place, call.stop)
             if current == wanted:
                 # This is what makes a repeat safe when the first try died before it stored its reading.

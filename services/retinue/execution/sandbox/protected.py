@@ -1,0 +1,40 @@
+"""The files and folders of Retinue itself, which no tool may reach."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from retinue.runtime.home import Home
+from retinue.runtime.settings import Execution
+
+
+@dataclass(frozen=True)
+class Protected:
+    paths: tuple[Path, ...]
+    workspaces: Path
+    """One of `paths`, but a workspace inside it may reach itself."""
+
+    @classmethod
+    def of(cls, settings: Execution, others: Sequence[Path] = ()) -> "Protected":
+        home = Home.current()
+        workspaces = settings.workspaces or home.workspaces
+        # What the home folder holds is named too, as each may be a link to somewhere else.
+        own = [home.path, home.config, home.signing_key, home.logs, home.path / "history", workspaces]
+        secrets = [file for server in settings.mcp_servers.values() for file in server.secret_files()]
+        return cls(tuple(dict.fromkeys(map(real, [*own, *secrets, *others]))), real(workspaces))
+
+    def overlapping(self, workspace: Path) -> tuple[Path, ...]:
+        """What must be kept from the tools of a workspace, given by its real path: inside it or around it."""
+        is_managed = self.workspaces in workspace.parents
+        return tuple(
+            path
+            for path in self.paths
+            if path.is_relative_to(workspace)
+            or (workspace.is_relative_to(path) and not (is_managed and self.workspaces.is_relative_to(path)))
+        )
+
+
+def real(path: Path) -> Path:
+    """Unlike `Path.resolve`, this does not fail on a loop of links."""
+    return Path(os.path.realpath(path.expanduser()))

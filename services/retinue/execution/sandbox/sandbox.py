@@ -1,0 +1,180 @@
+"""Deciding what confines a command, from the operator's profile and what the kernel can do."""
+
+import errno
+import os
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from retinue.execution.sandbox import landlock, seccomp, system_folders
+from retinue.execution.sandbox.bpf import ARCHITECTURES
+from retinue.execution.sandbox.carving import carve
+from retinue.execution.sandbox.environment import declared_variables, variables
+from retinue.execution.sandbox.protected import Protected, real
+from retinue.execution.sandbox.seccomp import Network
+from retinue.execution.sandbox.toolchains import toolchains
+from retinue.runtime.settings.execution import Execution, Profile
+
+_WAY_OUT = 'To run commands unconfined, the operator can set execution.sandbox = "none".'
+
+
+class CannotConfine(Exception):
+    """The command must not run. The message is for the model, and for the operator behind it."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class Access:
+    """What one command asks for."""
+
+    workspace: Path
+    profile: str = ""
+    open_network: bool = False
+    readable: tuple[Path, ...] = ()
+    program_folder: str = ""
+    """Counts as being on PATH when toolchains are made readable."""
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """All that the supervisor needs, so that it has nothing to work out."""
+
+    ruleset: int
+    """A descriptor, which the receiver closes."""
+    filter_program: bytes = field(repr=False)
+    memory_bytes: int
+    file_bytes: int
+    processes: int
+
+
+class Sandbox:
+    """Make one for a service. Its methods read the disk, so call them in a thread."""
+
+    def __init__(self, settings: Execution, protected: Sequence[Path] = (), abi: int | None = None) -> None:
+        """`abi` holds it to an older version of Landlock than the kernel's."""
+        self.settings = settings
+        self.protected = Protected.of(settings, protected)
+        self.abi = landlock.kernel_abi() if abi is None else min(abi, landlock.kernel_abi())
+        self._readable: dict[str, list[Path]] = {}
+
+    def obstacle(self) -> str | None:
+        """Why commands are refused on this machine, if they are."""
+        if self.settings.sandbox == "none":
+            return None
+        if not self.abi:
+            return "Landlock is missing: it needs Linux 5.13 or newer, with `landlock` among the active LSMs"
+        if platform.machine() not in ARCHITECTURES:
+            return f"the sandbox supports x86-64 and arm64, and this machine is {platform.machine()}"
+        return None if seccomp.is_available() else "the kernel does not take seccomp filters"
+
+    def gaps(self) -> list[str]:
+        """What stays open to a command here, a sentence for each."""
+        if self.settings.sandbox == "none":
+            return ['execution.sandbox is "none": a command can do whatever the service can.']
+        if obstacle := self.obstacle():
+            return [f"Commands are refused, because {obstacle}."]
+        profiles = self.settings.profiles.values()
+        applies = {
+            "A command can see whether any path exists, and can change the mode, times and extended "
+            "attributes of any file that the service's user owns.": True,
+            "A command can see the command lines of other processes, and lower the priority of those of "
+            "the service's user.": True,
+            "Memory is capped for each process, without shared memory, and size for each file: nothing "
+            "caps their totals, or processor time.": True,
+            "The service runs as root, so that user owns the system's files, and only the supervisor's "
+            "count, ten times a second, caps processes. Run it as an ordinary user.": os.getuid() == 0,
+            "An open port reaches any host.": any(profile.outgoing_ports() for profile in profiles),
+            "A command that may bind a port can also listen on one that the kernel picks.": any(
+                profile.bind_ports for profile in profiles
+            ),
+            "A setup command reaches the whole network, the database and Temporal included.": any(
+                profile.setup for profile in profiles
+            ),
+            "Before Linux 6.12, a command can signal the processes of the service's user. The ids of the "
+            "service and the supervisor are denied, but not those of the service's threads.": (
+                self.abi < landlock.SCOPES_ABI
+            ),
+            "Before Linux 6.7, a profile that opens ports is refused.": self.abi < landlock.PORTS_ABI,
+            "Before Linux 5.19, a command cannot rename or link a file into another folder.": (
+                self.abi < landlock.MOVES_ABI
+            ),
+        }
+        return [gap for gap, is_open in applies.items() if is_open]
+
+    def environment(self, access: Access) -> dict[str, str]:
+        return variables(self.settings, self._profile(access), access.workspace)
+
+    def confinement(self, access: Access, scratch: Path) -> Confinement | None:
+        """None if the operator has turned the sandbox off."""
+        if self.settings.sandbox == "none":
+            return None
+        profile, workspace = self._profile(access), real(access.workspace)
+        network = Network.OPEN if access.open_network else _network(profile)
+        self._check(workspace, network)
+        ruleset = landlock.Ruleset(self.abi, limit_ports=network is not Network.OPEN)
+        try:
+            ruleset.allow_paths([workspace, real(scratch)], landlock.WRITE)
+            ruleset.allow_paths(self._unprotected(profile.writable), landlock.WRITE)
+            readable = [*profile.readable, *access.readable, *self.settings.skills]
+            ruleset.allow_paths(self._unprotected(readable), landlock.READ)
+            ruleset.allow_paths(self._readable_by_default(profile, access.program_folder), landlock.READ)
+            ruleset.allow_paths(system_folders.DEVICES, landlock.USE_DEVICE)
+            if network is not Network.OPEN:
+                ruleset.allow_ports(profile.outgoing_ports(), landlock.CONNECT)
+                ruleset.allow_ports(profile.bind_ports, landlock.BIND)
+        except OSError:
+            os.close(ruleset.descriptor)
+            raise
+        caps = profile.memory_mib << 20, profile.file_mib << 20, profile.processes
+        return Confinement(ruleset.descriptor, seccomp.program(network, self.abi), *caps)
+
+    def _profile(self, access: Access) -> Profile:
+        if (profile := self.settings.profile(access.profile)) is None:
+            advice = "The operator must add it to execution.profiles."
+            raise CannotConfine("unknown_profile", f"There is no profile named {access.profile}. {advice}")
+        return profile
+
+    def _check(self, workspace: Path, network: Network) -> None:
+        obstacle = self.obstacle()
+        if not obstacle and network in (Network.CONNECT, Network.LISTEN) and self.abi < landlock.PORTS_ABI:
+            obstacle = "the profile opens ports, and Landlock limits ports only from Linux 6.7"
+        if obstacle:
+            raise CannotConfine("sandbox_unavailable", f"Nothing was run, because {obstacle}. {_WAY_OUT}")
+        # Carving would not do: a folder with a hole in it cannot be given new entries.
+        if overlap := self.protected.overlapping(workspace):
+            raise CannotConfine(
+                "protected_workspace",
+                f"Nothing was run, because the workspace overlaps {overlap[0]}, which belongs to Retinue and "
+                "which the sandbox could not keep from a command. Use a folder apart from it as the "
+                "workspace, or move it.",
+            )
+        if not workspace.is_dir():
+            raise FileNotFoundError(errno.ENOENT, "the workspace's folder is missing")
+
+    def _unprotected(self, paths: Sequence[Path]) -> list[Path]:
+        holes = self.protected.paths
+        outside = [path for path in map(real, paths) if not any(map(path.is_relative_to, holes))]
+        return list(carve(outside, holes))
+
+    def _readable_by_default(self, profile: Profile, program_folder: str) -> list[Path]:
+        declared = declared_variables(self.settings, profile).get("PATH", "")
+        search_path = os.pathsep.join([declared, program_folder])
+        if search_path not in self._readable:
+            paths = self._unprotected([*system_folders.readable(), *toolchains(search_path)])
+            adoptable = [
+                real(Path(str(root).partition("{tenant}")[0])) for root in self.settings.allowed_roots
+            ]
+            secrets = [*system_folders.private_files(), *system_folders.secret_mounts()]
+            # A root such as / is above the system's folders, and takes nothing from them.
+            self._readable[search_path] = list(carve(dict.fromkeys(paths), [*adoptable, *secrets]))
+        return self._readable[search_path]
+
+
+def _network(profile: Profile) -> Network:
+    if profile.bind_ports:
+        return Network.LISTEN
+    return Network.CONNECT if profile.outgoing_ports() else Network.NONE

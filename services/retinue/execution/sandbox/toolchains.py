@@ -1,0 +1,69 @@
+"""Finding what the programs on a PATH need to read, without the folders around them."""
+
+import os
+import pwd
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from retinue.execution.sandbox.protected import real
+
+_LIBRARIES = ("lib", "lib64", "libexec", "include")
+_PREFIX = (*_LIBRARIES, "bin", "share", "pyvenv.cfg")
+_CONDA = (*_PREFIX, "conda-meta", "ssl", "etc", "compiler_compat", "*-conda*-linux-gnu")
+_VERSION_SWITCHER = ("bin", "lib", "libexec", "versions", "version", "installs", "plugins", "*env.d")
+
+
+def toolchains(search_path: str) -> list[Path]:
+    """Real paths. An installation is given by its parts, since its top may also hold credentials."""
+    pending = [real(Path(entry)) for entry in search_path.split(os.pathsep) if entry.startswith("/")]
+    shared = _shared_folders()
+    found: list[Path] = []
+    seen: set[Path] = set()
+    while pending:
+        folder = pending.pop()
+        if folder in seen or folder.is_relative_to("/usr") or _holds_any(folder, shared):
+            continue
+        seen.add(folder)
+        with suppress(OSError):
+            patterns = _parts(folder, _holds_any(folder.parent, shared))
+            found += [folder, *(part for pattern in patterns for part in folder.parent.glob(pattern))]
+            pending += [other for other in _leads_to(folder) if other.name == "bin"]
+    return [path for path in dict.fromkeys(found) if not path.is_symlink()]
+
+
+def _parts(folder: Path, prefix_is_shared: bool) -> tuple[str, ...]:
+    prefix = folder.parent
+    # In these two, `share` is where a person's applications keep their data.
+    if prefix_is_shared or prefix.name == ".local":
+        is_installation = prefix.name == ".local" or (prefix / "pyvenv.cfg").exists()
+        return (*_LIBRARIES, "pyvenv.cfg") if is_installation else ()
+    if folder.name == "shims":
+        return _VERSION_SWITCHER
+    if (prefix / "conda-meta").is_dir():
+        return _CONDA
+    return _PREFIX if folder.name == "bin" else ()
+
+
+def _leads_to(folder: Path) -> Iterator[Path]:
+    """The folders of the programs that this one links to, and of a virtualenv's own Python."""
+    for program in folder.iterdir():
+        if program.is_symlink():
+            yield real(program).parent
+    with suppress(OSError):
+        for line in (folder.parent / "pyvenv.cfg").read_text(errors="replace").splitlines():
+            name, _, value = line.partition("=")
+            if name.strip() == "home":
+                yield real(Path(value.strip()))
+
+
+def _shared_folders() -> list[Path]:
+    folders = [os.environ.get("HOME", "/"), tempfile.gettempdir(), "/root", "/home", "/etc", "/var/tmp"]
+    with suppress(KeyError):
+        folders.append(pwd.getpwuid(os.getuid()).pw_dir)
+    return [real(Path(folder)) for folder in folders]
+
+
+def _holds_any(folder: Path, others: list[Path]) -> bool:
+    return folder.parent == Path("/home") or any(other.is_relative_to(folder) for other in others)

@@ -1,0 +1,45 @@
+"""Tries an action with and without the sandbox."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+from retinue.api.common.v1.parts_pb2 import ToolResult
+from retinue.execution.sandbox.sandbox import Sandbox
+from retinue.execution.tools.shell import Shell
+from retinue.runtime.settings import Execution
+from tests.execution.tools.session import Session
+
+
+def python(code: str) -> str:
+    return shlex.join([sys.executable, "-I", "-S", "-c", f"import ctypes, os, socket\n{code}"])
+
+
+def with_profile(**profile: Any) -> dict[str, Any]:
+    return {"profiles": {"default": profile}}
+
+
+async def run(workspace: Path, command: str, abi: int | None = None, **settings: Any) -> ToolResult:
+    shell = Shell(Sandbox(Execution(**settings), abi=abi))
+    return await shell.run(Session(workspace).call(command=command))
+
+
+async def output(workspace: Path, command: str, **settings: Any) -> str:
+    result = await run(workspace, command, **settings)
+    assert not result.is_error, result
+    return result.output.value
+
+
+async def assert_denied(workspace: Path, command: str, **settings: Any) -> None:
+    denied = await run(workspace, command, **settings)
+    assert denied.reason == "exit_code", denied
+    signs = ("Permission denied", "not permitted", "not supported", "not implemented", "cross-device")
+    assert any(sign in denied.output.value for sign in signs), denied
+    await output(workspace, command, **settings | {"sandbox": "none"})
+
+
+def put(file: Path, text: str = "made-up") -> Path:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(text)
+    return file
