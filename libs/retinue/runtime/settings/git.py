@@ -1,8 +1,84 @@
 """Workspace history, and the repositories that may be cloned."""
 
-from retinue.runtime.settings.section import Section
+from pathlib import Path
+
+from pydantic import Field, model_validator
+
+from retinue.runtime.settings.section import DAY, Section
+
+
+class Remote(Section):
+    url: str = Field(pattern=r"^https?://[^\s/@?#%\\]+(/[^\s@?#%\\]*)?$")
+    """Repositories at or under this URL may be cloned. `{tenant}` stands for the tenant."""
+    tenants: list[str] | None = None
+    """The tenants that may use it. Unset: all."""
+    username: str = Field("git", pattern=r"^[^\x00-\x1f:]+$")
+    """The name that goes with the password."""
+    password_env: str | None = None
+    """The service's environment variable that holds the password or token."""
+    password_file: Path | None = None
+    """A file that holds it instead, read at each use."""
+    branch_prefix: str = ""
+    """Branches whose names start with this may be published. Empty: nothing may be pushed."""
+    ca_file: Path | None = None
+    """The certificate authorities to trust for this server. Unset: the system's."""
+    proxy: str = ""
+    """The HTTP proxy that leads to this server. Empty: a direct connection."""
+
+    @model_validator(mode="after")
+    def _has_one_password(self) -> "Remote":
+        if self.password_env and self.password_file:
+            raise ValueError("give password_env or password_file, not both")
+        return self
 
 
 class Git(Section):
     history: bool = True
     """Whether workspaces get a git history."""
+    folder: Path | None = None
+    """The folder that holds the git directories. Unset: `history` in `RETINUE_HOME`."""
+    secrets: list[str] = [
+        ".env",
+        ".env.*",
+        "!.env.example",
+        "!.env.sample",
+        "!.env.template",
+        ".envrc",
+        "*.pem",
+        "*.key",
+        "*.p12",
+        "*.pfx",
+        "*.jks",
+        "*.keystore",
+        "*.tfstate",
+        "*.tfstate.backup",
+        "id_rsa",
+        "id_dsa",
+        "id_ecdsa",
+        "id_ed25519",
+        ".ssh/",
+        ".gnupg/",
+        ".netrc",
+        ".npmrc",
+        ".pypirc",
+        ".pgpass",
+        ".git-credentials",
+        "**/.aws/credentials",
+        "**/.docker/config.json",
+        "**/.kube/config",
+    ]
+    """Files that are neither recorded nor published, as `.gitignore` lines that no workspace can undo."""
+    max_file_bytes: int = Field(10 * 2**20, ge=1)
+    """Larger files are not recorded, and are published only if the repository already tracks them."""
+    author_name: str = Field("Retinue", pattern=r"^\w[^\x00-\x1f<>\"\\]*$")
+    """The author of commits."""
+    author_email: str = Field("retinue@localhost", pattern=r"^[^\x00-\x20<>\"\\]+$")
+    """The author's address."""
+    operation_seconds: float = Field(300, gt=0, le=DAY)
+    """The time limit of an operation on a history, and of the wait for the one before it."""
+    remote_seconds: float = Field(600, gt=0, le=DAY)
+    """The time limit of a clone, or of publishing a branch."""
+    max_packs: int = Field(50, ge=2)
+    """Each commit and note adds a pack file. Past this many, they are packed together."""
+    remotes: dict[str, Remote] = {}
+    """The places that may be cloned from and published to, by a name of your choice."""

@@ -1,0 +1,1 @@
+"""Workspace history, clones and published branches. Git itself never opens the work tree."""

@@ -1,0 +1,46 @@
+"""Comparing two stored trees."""
+
+from retinue.execution.git.program import failure
+from retinue.execution.git.records import Changes, FileChange, Status
+from retinue.execution.git.repository import Repository
+
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+_DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
+_STATUSES: dict[bytes, Status] = {b"A": "added", b"D": "deleted"}
+
+
+def changed_files(repository: Repository, old: str, new: str) -> list[FileChange]:
+    output = repository.git.run(*_DIFF, "-z", "--raw", "--numstat", old or EMPTY_TREE, new)
+    # Two fields for each file's status, and then one for each file's counts.
+    fields = output.split(b"\0")[:-1]
+    split = len(fields) // 3 * 2
+    files = []
+    for raw, counts in zip(fields[:split:2], fields[split:], strict=True):
+        added, removed, path = counts.split(b"\t", 2)
+        lines = (0, 0) if added == b"-" else (int(added), int(removed))
+        files.append(FileChange(path.decode(errors="replace"), _STATUSES.get(raw[-1:], "modified"), *lines))
+    return files
+
+
+def changes(repository: Repository, old: str, new: str, patch_bytes: int) -> Changes:
+    files = changed_files(repository, old, new)
+    if patch_bytes <= 0:
+        return Changes(files)
+    output, _ = _patch(repository, old, new, patch_bytes)
+    # A replacement character is longer than the byte that it stands for.
+    return Changes(files, output.decode(errors="replace").encode()[:patch_bytes].decode(errors="ignore"))
+
+
+def applicable_patch(repository: Repository, old: str, new: str, max_bytes: int) -> tuple[bytes, bool]:
+    """A cut falls between files, so that the rest still applies, unless the first file alone is too long."""
+    output, cut = _patch(repository, old, new, max(max_bytes, 0), "--binary", "--full-index")
+    if cut:
+        output = output[: output.rfind(b"\ndiff --git ") + 1 or output.rfind(b"\n") + 1]
+    return output, cut
+
+
+def _patch(repository: Repository, old: str, new: str, limit: int, *options: str) -> tuple[bytes, bool]:
+    outcome = repository.git.attempt(*_DIFF, "--patch", *options, old or EMPTY_TREE, new, limit=limit)
+    if outcome.status and not outcome.cut:
+        raise failure("diff-tree", outcome)
+    return outcome.output, outcome.cut

@@ -1,0 +1,116 @@
+"""What a commit holds, with how each file looked on disk, so that unchanged files are not read again."""
+
+import marshal
+import os
+import zlib
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from retinue.execution.git.repository import Repository
+
+FILE, EXECUTABLE, LINK, SUBMODULE = 0o100644, 0o100755, 0o120000, 0o160000
+UNSURE = 0
+"""The stamp of a file or folder that must be looked at again."""
+_FORMAT = 1
+
+Version = tuple[int, str]
+"""A mode and an object's name."""
+Edits = dict[str, Version | None]
+"""New versions by path; None deletes."""
+Entries = dict[str, tuple[int, str, int]]
+"""A folder's files by name: mode, object and stamp."""
+
+
+class Folder(NamedTuple):
+    stamp: int
+    subfolders: tuple[str, ...]
+    packed: bytes
+    """Its entries, left encoded because most folders turn out to be unchanged."""
+
+    def entries(self) -> Entries:
+        entries: Entries = marshal.loads(self.packed)
+        return entries
+
+
+EMPTY = Folder(UNSURE, (), marshal.dumps({}))
+
+
+@dataclass
+class Inventory:
+    head: str = ""
+    folders: dict[str, Folder] = field(default_factory=dict)
+    """By path, with a closing slash; the top is the empty path."""
+    keys: str = ""
+    """A line of `digest sha` for each commit that was made with a key."""
+
+    def versions(self) -> dict[str, Version]:
+        return {
+            prefix + name: (mode, sha)
+            for prefix, folder in self.folders.items()
+            for name, (mode, sha, _) in folder.entries().items()
+        }
+
+    def apply(self, edits: Edits) -> None:
+        touched: dict[str, Entries] = {}
+        for path, version in edits.items():
+            prefix, name = _split(path)
+            ancestor = prefix
+            while ancestor not in touched:
+                touched[ancestor] = self.folders.get(ancestor, EMPTY).entries()
+                ancestor = _split(ancestor[:-1])[0]
+            if version:
+                touched[prefix][name] = (*version, UNSURE)
+            else:
+                touched[prefix].pop(name, None)
+        children = {prefix: set(self.folders.get(prefix, EMPTY).subfolders) for prefix in touched}
+        for prefix in filter(None, touched):
+            parent, name = _split(prefix[:-1])
+            children[parent].add(name)
+        for prefix, entries in touched.items():
+            self.folders[prefix] = Folder(UNSURE, tuple(children[prefix]), marshal.dumps(entries))
+
+    def made_with(self, digest: str) -> str:
+        at = self.keys.find(f"{digest} ")
+        return "" if at < 0 else self.keys[at:].split(maxsplit=2)[1]
+
+    def save(self, repository: Repository) -> None:
+        """Not synced: one that is torn or out of date is noticed, and made again from the commit."""
+        folders = {prefix: tuple(folder) for prefix, folder in self.folders.items()}
+        content = marshal.dumps((_FORMAT, self.head, folders, self.keys))
+        draft, path = repository.ours / "inventory.new", repository.ours / "inventory"
+        with draft.open("wb") as file:
+            file.writelines((zlib.crc32(content).to_bytes(4), content))
+        draft.replace(path)
+
+
+def saved(repository: Repository) -> Inventory | None:
+    try:
+        stored = memoryview((repository.ours / "inventory").read_bytes())
+        if zlib.crc32(stored[4:]).to_bytes(4) != stored[:4]:
+            return None
+        form, head, folders, keys = marshal.loads(stored[4:])
+    except (FileNotFoundError, EOFError, ValueError, TypeError):
+        return None
+    if form != _FORMAT:
+        return None
+    return Inventory(head, {prefix: Folder(*folder) for prefix, folder in folders.items()}, keys)
+
+
+def of_commit(repository: Repository, sha: str) -> Inventory:
+    inventory = Inventory(sha)
+    inventory.apply(dict(versions_in(repository, sha)))
+    return inventory
+
+
+def versions_in(repository: Repository, sha: str) -> dict[str, Version]:
+    versions = {}
+    for line in repository.git.run("ls-tree", "-r", "-z", sha).split(b"\0")[:-1]:
+        details, _, path = line.partition(b"\t")
+        mode, _, name = details.split()
+        versions[os.fsdecode(path)] = (int(mode, 8), name.decode())
+    return versions
+
+
+def _split(path: str) -> tuple[str, str]:
+    parent, slash, name = path.rpartition("/")
+    return parent + slash, name

@@ -1,0 +1,83 @@
+"""Running blocking work off the event loop, one operation at a time for each git directory."""
+
+import asyncio
+import fcntl
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
+from retinue.execution.git.errors import GitFailed, TimedOut
+from retinue.execution.git.repository import OURS
+
+T = TypeVar("T")
+_POLL_SECONDS = 0.02
+# Tasks of one process queue here, in order, so that only the first of them polls the file lock.
+_queues: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, Path], asyncio.Lock] = WeakValueDictionary()
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """Work that has started goes on to its end, even if the caller is cancelled."""
+    return await _start(work)
+
+
+async def exclusively(git_dir: Path, wait_seconds: float, work: Callable[[int], T]) -> T:
+    """`work` gets the descriptor that holds the lock."""
+    queue = _queues.setdefault((asyncio.get_running_loop(), git_dir), asyncio.Lock())
+    try:
+        async with asyncio.timeout(wait_seconds) as wait, queue:
+            while (lock := try_lock(git_dir)) is None:  # noqa: ASYNC110 (flock has no event to wait on)
+                await asyncio.sleep(_POLL_SECONDS)
+            wait.reschedule(None)
+            return await _start(lambda: work(lock), then=lambda: os.close(lock))
+    except TimeoutError:
+        raise TimedOut(f"another git operation has held {git_dir} for {wait_seconds:g} s") from None
+
+
+def try_lock(git_dir: Path) -> int | None:
+    """Release it by closing: unlocking would also take it from a git that is still running."""
+    path = git_dir / OURS / "lock"
+    try:
+        if not path.parent.is_dir():
+            git_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.parent.mkdir(exist_ok=True)
+        lock = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            os.close(lock)
+            raise
+    except BlockingIOError:
+        return None
+    except OSError as error:
+        raise GitFailed(f"cannot lock the git directory: {error}") from None
+    return lock
+
+
+def _start(work: Callable[[], T], then: Callable[[], None] = lambda: None) -> "asyncio.Future[T]":
+    result: Future[T] = Future()
+    result.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            try:
+                value = work()
+            finally:
+                then()
+        except OSError as error:
+            result.set_exception(GitFailed(f"the git operation failed: {error}"))
+        except BaseException as error:
+            result.set_exception(error)
+        else:
+            result.set_result(value)
+
+    # Not the loop's small pool: a few slow clones would hold up every read and every file tool.
+    try:
+        threading.Thread(target=run, name="git", daemon=True).start()
+    except RuntimeError as error:
+        then()
+        raise GitFailed(f"the git operation could not start: {error}") from None
+    return asyncio.wrap_future(result)

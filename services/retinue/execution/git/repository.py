@@ -1,0 +1,142 @@
+"""A bare repository on disk: making it, and moving its refs durably."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from retinue.execution.git.errors import Damaged
+from retinue.execution.git.program import Program
+from retinue.runtime.settings.git import Git
+
+BRANCH = "refs/heads/main"
+OURS = "retinue"
+"""The folder, inside a git directory, of all that is not git's. It stays when the rest is moved aside."""
+SHA = re.compile(r"[0-9a-f]{40}")
+
+
+@dataclass(frozen=True)
+class Repository:
+    git: Program
+    settings: Git
+
+    @property
+    def path(self) -> Path:
+        return self.git.git_dir
+
+    @property
+    def ours(self) -> Path:
+        return self.path / OURS
+
+    def at(self, path: Path) -> "Repository":
+        """Another repository, under the same lock and time limit."""
+        return Repository(Program(path, self.git.deadline, self.git.lock), self.settings)
+
+    def prepare(self) -> None:
+        """Make the repository, or clear what a dead git left in it. The lock must be held."""
+        if (self.path / "HEAD").exists():
+            self._clear_leftovers()
+        elif self.read_ref(BRANCH):
+            raise Damaged(f"the history in {self.path} has lost its HEAD")
+        else:
+            self._create(durable=True)
+
+    def read_ref(self, name: str) -> str:
+        """Empty if there is no such ref."""
+        try:
+            sha = (self.path / name).read_text("latin-1").strip()
+        except (FileNotFoundError, NotADirectoryError):
+            if not (self.path / "packed-refs").exists():
+                return ""
+            return self.git.run("for-each-ref", "--format=%(objectname)", name).decode().strip()
+        if not SHA.fullmatch(sha):
+            raise Damaged(f"{name} in {self.path} names no commit")
+        return sha
+
+    def write_ref(self, name: str, sha: str) -> None:
+        """Git before 2.36 cannot sync a ref, and none syncs the folders that lead to an object."""
+        sync(self.path / "objects" / "pack")
+        write_durably(self.path / name, f"{sha}\n".encode())
+
+    def write_commit(self, tree: str, parent: str, message: str, time: datetime) -> str:
+        """A durable commit that no ref leads to yet."""
+        values = {
+            "NAME": self.settings.author_name,
+            "EMAIL": self.settings.author_email,
+            "DATE": f"@{int(time.timestamp())} +0000",
+        }
+        identity = {f"GIT_{who}_{key}": values[key] for who in ("AUTHOR", "COMMITTER") for key in values}
+        parents = ["-p", parent] if parent else []
+        output = self.git.run("commit-tree", *parents, tree, feed=message.encode(), environment=identity)
+        sha = output.decode().strip()
+        loose = self.path / "objects" / sha[:2] / sha[2:]
+        # It is not loose if the very same commit had been packed before.
+        with suppress(FileNotFoundError):
+            for path in (loose, loose.parent, loose.parent.parent):
+                sync(path)
+        return sha
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A temporary folder, in the git directory if there is one yet."""
+        parent = self.ours / "scratch" if self.ours.is_dir() else None
+        if parent:
+            parent.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix="retinue-", dir=parent) as folder:
+            yield Path(folder)
+
+    @contextmanager
+    def overlay(self) -> Iterator["Repository"]:
+        """A throwaway repository that sees this one's objects, and needs no lock."""
+        with self.scratch() as folder:
+            overlay = self.at(folder)
+            overlay._create(durable=False)
+            if (objects := self.path / "objects").is_dir():
+                (folder / "objects/info/alternates").write_bytes(os.fsencode(objects) + b"\n")
+            yield overlay
+
+    def _create(self, *, durable: bool) -> None:
+        for name in ("objects/pack", "objects/info", "refs/heads", "refs/notes", "info"):
+            (self.path / name).mkdir(parents=True, exist_ok=True)
+        write = write_durably if durable else Path.write_bytes
+        write(self.path / "config", b"[core]\n\trepositoryformatversion = 0\n\tbare = true\n")
+        # Some versions read a bare repository's attributes from its last commit.
+        write(self.path / "info/attributes", b"* !diff\n")
+        if durable:
+            for folder in (self.path / "objects", self.path / "refs", self.path.parent):
+                sync(folder)
+        write(self.path / "HEAD", f"ref: {BRANCH}\n".encode())
+
+    def _clear_leftovers(self) -> None:
+        for name in ("", "refs", "refs/heads", "refs/notes", "objects/pack"):
+            folder = self.path / name
+            with suppress(FileNotFoundError, NotADirectoryError):
+                for each in os.listdir(folder):  # noqa: PTH208 (a Path for each pack is slow)
+                    if each.endswith((".lock", ".keep")) or each.startswith(("tmp_", ".tmp-", "fast_import")):
+                        (folder / each).unlink()
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    if not path.parent.is_dir():
+        path.parent.mkdir()
+        sync(path.parent.parent)
+    # Git takes no file of this ending for a ref.
+    draft = path.with_name(f"{path.name}.lock")
+    with draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
