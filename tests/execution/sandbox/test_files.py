@@ -108,12 +108,14 @@ async def test_secrets_and_adoptable_folders_are_carved_out_of_system_folders(
         put(system / name).chmod(0o600 if name == "private" else 0o644)
     system.chmod(0o755)
     monkeypatch.setattr(system_folders, "readable", lambda: [*usual, system])
-    monkeypatch.setattr(system_folders, "secret_mounts", lambda: [system / "mounted"])
+    mounts = f"tmpfs {system}/mounted tmpfs ro 0 0\ntmpfs /proc/acpi tmpfs ro 0 0\n"
+    monkeypatch.setattr(system_folders, "_MOUNTS", put(workspace.parent / "mounts", mounts))
     monkeypatch.setattr(system_folders, "_CONFIGURATION_ELSEWHERE", [system])
     monkeypatch.setattr(system_folders, "private_files", system_folders.private_files.__wrapped__)
     roots = [Path("/"), system / "projects/{tenant}"]
 
     assert await output(workspace, "cat ../system/open", allowed_roots=roots) == "made-up"
+    await output(workspace, "cat /proc/self/status", allowed_roots=roots)
     for name in ("private", "mounted/token", "projects/acme/file"):
         await assert_denied(workspace, f"cat ../system/{name}", allowed_roots=roots)
 

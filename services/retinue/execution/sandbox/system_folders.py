@@ -26,7 +26,18 @@ _CONFIGURATION = """
     ImageMagick* texmf xml sgml groff manpath.config papersize
 """
 _CONFIGURATION_ELSEWHERE = (Path("/usr/etc"), Path("/usr/local/etc"))
+_MOUNTS = Path("/proc/self/mounts")
 _IN_MEMORY = (b"tmpfs", b"ramfs")
+# Container runtimes mount these from memory too, and they hold no secret.
+_MOUNTED_BY_RUNTIMES = (
+    "/proc",
+    "/sys",
+    "/etc/hosts",
+    "/etc/hostname",
+    "/etc/resolv.conf",
+    "/etc/passwd",
+    "/etc/group",
+)
 
 
 def readable() -> list[Path]:
@@ -41,9 +52,9 @@ def private_files() -> tuple[Path, ...]:
 
 def secret_mounts() -> list[Path]:
     """Kubernetes, Docker and systemd all mount secrets as file systems in memory."""
-    mounts = (line.split() for line in Path("/proc/self/mounts").read_bytes().splitlines())
+    mounts = (line.split() for line in _MOUNTS.read_bytes().splitlines())
     folders = (_unescaped(folder) for _, folder, kind, *_ in mounts if kind in _IN_MEMORY)
-    return [folder for folder in folders if not folder.is_relative_to("/sys")]
+    return [folder for folder in folders if not any(map(folder.is_relative_to, _MOUNTED_BY_RUNTIMES))]
 
 
 def _configuration() -> list[Path]:

@@ -23,6 +23,8 @@ from retinue.execution.tools import supervisor
 
 _LARGEST_PIPE = 1 << 20
 _INTERPRETER_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
+# Imported, the supervisor starts from its cached bytecode. As a script it would be compiled each time.
+_START = "import sys; sys.path.append(sys.argv[1]); import supervisor; supervisor.main(sys.argv[2])"
 _Prepared = tuple[str, dict[str, str], Confinement | None]
 """The private folder, the environment, and what confines the command."""
 
@@ -143,7 +145,7 @@ async def _start_supervisor(
     scratch: str, workspace: Path, control: socket.socket, pipe: int, passed: Sequence[int]
 ) -> asyncio.subprocess.Process:
     return await asyncio.create_subprocess_exec(
-        *(sys.executable, "-I", "-S", supervisor.__file__, scratch),
+        *(sys.executable, "-I", "-S", "-c", _START, Path(supervisor.__file__).parent, scratch),
         stdin=control.fileno(),
         stdout=pipe,
         stderr=pipe,

@@ -35,13 +35,15 @@ _ADOPTS_ORPHANS = sys.platform == "linux"
 _CANNOT_EXECUTE = 126
 
 
-def main(scratch: str) -> None:
+def main(scratch: str) -> "NoReturn":
     try:
         with open(SERVICE, "rb", closefd=False) as service:
             launch = marshal.load(service)
         supervise(*launch)
     finally:
         remove_scratch(scratch)
+    # The service waits for this exit, and there is nothing for the interpreter to tidy up.
+    os._exit(0)
 
 
 def supervise(
@@ -220,9 +222,3 @@ def _kill(target: int) -> bool:
     except (ProcessLookupError, PermissionError):
         return False
     return True
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])
-    # The service waits for this exit, and there is nothing for the interpreter to tidy up.
-    os._exit(0)
