@@ -1,0 +1,1 @@
+"""Tools that the operator or a workspace adds: MCP servers and skills."""

@@ -1,0 +1,1 @@
+"""Instructions that the model loads when a task calls for them."""
