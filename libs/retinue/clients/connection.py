@@ -16,6 +16,7 @@ from retinue.runtime.statuses import from_status
 from retinue.runtime.tokens import TENANT_HEADER
 
 T = TypeVar("T")
+Headers = tuple[tuple[str, str], ...]
 _OPTIONS = (
     ("grpc.max_receive_message_length", -1),
     ("grpc.initial_reconnect_backoff_ms", 100),
@@ -51,6 +52,7 @@ class Connection:
         self.address = address
         self._token, self.patience_seconds = token, patience
         self._channel = grpc.aio.insecure_channel(address, _OPTIONS)
+        self._uploads: grpc.Channel | None = None
         self._answered = False
 
     def channel(self, tenant: str = "") -> grpc.aio.Channel:
@@ -71,6 +73,8 @@ class Connection:
 
     async def aclose(self) -> None:
         await self._channel.close()
+        if self._uploads:
+            self._uploads.close()
 
     async def call(
         self, tenant: str, method: Callable[..., Any], request: Message | Iterable[Message]
@@ -80,10 +84,12 @@ class Connection:
             request = type(request).FromString(request.SerializeToString())
             request.request_id = secrets.token_hex(16)  # type: ignore[attr-defined]
 
+        send: Callable[..., Awaitable[Any]] = self._send if isinstance(request, Message) else self._upload
+
         async def once() -> Any:
             try:
-                response = await method(self._channel)(request, metadata=self._headers(tenant))
-            except grpc.aio.AioRpcError as error:
+                response = await send(method, request, self._headers(tenant))
+            except grpc.RpcError as error:
                 raise self._translated(error) from None
             self._answered = True
             return response
@@ -101,11 +107,29 @@ class Connection:
         finally:
             call.cancel()
 
-    def _headers(self, tenant: str) -> tuple[tuple[str, str], ...]:
+    async def _send(self, method: Callable[..., Any], request: Message, headers: Headers) -> Any:
+        return await method(self._channel)(request, metadata=headers)
+
+    async def _upload(self, method: Callable[..., Any], pieces: Iterable[Message], headers: Headers) -> Any:
+        """On a blocking channel, since the asyncio one turns a refusal in mid-upload into a bare INTERNAL."""
+        self._uploads = self._uploads or grpc.insecure_channel(self.address, _OPTIONS)
+        call, done, loop = (
+            method(self._uploads).future(iter(pieces), metadata=headers),
+            asyncio.Event(),
+            asyncio.get_running_loop(),
+        )
+        call.add_done_callback(lambda _: loop.call_soon_threadsafe(done.set))
+        try:
+            await done.wait()
+            return call.result()
+        finally:
+            call.cancel()
+
+    def _headers(self, tenant: str) -> Headers:
         bearer = ("authorization", f"Bearer {self._token()}")
         return (bearer, (TENANT_HEADER, tenant)) if tenant else (bearer,)
 
-    def _translated(self, error: grpc.aio.AioRpcError) -> Exception:
+    def _translated(self, error: grpc.RpcError) -> Exception:
         translated = from_status(error, self.address)
         self._answered |= translated.reason != "UNREACHABLE"
         return translated

@@ -30,6 +30,10 @@ def calls_of(parts: Iterable[Part]) -> list[ToolCall]:
     return [part.tool_call for part in parts if part.HasField("tool_call")]
 
 
+def blobs_of(parts: Iterable[Part]) -> list[Blob]:
+    return [getattr(part, kind) for part in parts if (kind := part.WhichOneof("kind")) in ("image", "file")]
+
+
 def usable_call_id(given: str, taken: Container[str], *place: str | int) -> str:
     """`given`, unless it is missing, malformed or taken; then one made from the call's `place`."""
     while given in taken or not _CALL_ID.fullmatch(given):

@@ -73,14 +73,16 @@ def request_of(manifest: pb.Manifest, texts: Mapping[str, str], shown: Sequence[
     system: list[str] = []
     tools: Sequence[ToolSpec] = ()
     messages: list[Message] = []
+    last_seq = 0
     for entry in manifest.entries:
         if entry.origin == pb.ORIGIN_INSTRUCTIONS:
             system.append(texts[entry.text_id])
         elif entry.origin == pb.ORIGIN_TOOLS:
             tools = _tools(texts[entry.text_id])
         elif entry.text_id:
-            _add_block(messages, texts[entry.text_id])
+            _add_block(messages, texts[entry.text_id], entry.first_seq == last_seq)
         else:
+            last_seq = entry.last_seq
             for each in records_in(entry, shown):
                 messages += each.messages(reductions)
     settings = {field.name: value for field, value in manifest.model_settings.ListFields()}
@@ -109,9 +111,9 @@ def _tools(text: str) -> Sequence[ToolSpec]:
     return [ToolSpec(**tool) for tool in json.loads(text)]
 
 
-def _add_block(messages: list[Message], block: str) -> None:
+def _add_block(messages: list[Message], block: str, belongs_to_last: bool) -> None:
     """Some providers refuse a user message right after a tool result, so there a block joins the result."""
-    last = messages[-1].parts if messages else ()
+    last = messages[-1].parts if messages and belongs_to_last else ()
     if last and last[-1].HasField("tool_result"):
         messages[-1] = _result(last[-1].tool_result, f"{last[-1].tool_result.output.value}\n\n{block}")
     else:

@@ -1,5 +1,7 @@
 """Typed errors as gRPC statuses with `ErrorInfo`, and back."""
 
+from typing import Any
+
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
@@ -22,9 +24,10 @@ def to_status(error: RetinueError) -> tuple[grpc.StatusCode, str, tuple[tuple[st
     return code, message, ((DETAILS_HEADER, status.SerializeToString()),)
 
 
-def from_status(error: grpc.aio.AioRpcError, address: str) -> RetinueError:
+def from_status(error: grpc.RpcError, address: str) -> RetinueError:
     kind = BY_CODE.get(error.code().name, RetinueError)
-    details = (error.trailing_metadata() or grpc.aio.Metadata()).get(DETAILS_HEADER)
+    trailers: Any = error.trailing_metadata() or ()
+    details = next((value for key, value in trailers if key == DETAILS_HEADER), None)
     info = error_details_pb2.ErrorInfo()
     if details and any(detail.Unpack(info) for detail in status_pb2.Status.FromString(details).details):
         return kind(error.details() or "", info.reason)

@@ -1,10 +1,9 @@
 """Every setting, declared once with its default and description."""
 
 import tomllib
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, model_validator
+from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from retinue.core.errors import InvalidArgument
@@ -23,7 +22,7 @@ from retinue.runtime.settings.services import (
     Temporal,
     Worker,
 )
-from retinue.runtime.settings.turns import Limits, Permissions, Provider, Rule
+from retinue.runtime.settings.turns import Limits, Permissions, Provider
 
 __all__ = [
     "DAY",

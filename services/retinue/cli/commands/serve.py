@@ -42,3 +42,6 @@ async def _serve(settings: "Settings", roles: list[Role]) -> None:
         gc.freeze()
         logging.getLogger(__name__).info("serving %s on %s", ", ".join(roles), settings.server.listen)
         await host.stopping.wait()
+    # gRPC logs a traceback for each stream that is still unwinding when the loop closes.
+    if unwinding := asyncio.all_tasks() - {asyncio.current_task()}:
+        await asyncio.wait(unwinding, timeout=0.5)

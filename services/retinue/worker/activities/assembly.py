@@ -23,6 +23,7 @@ from retinue.worker.domain.context import blocks, budget, candidates
 from retinue.worker.domain.context.blocks import Block
 from retinue.worker.domain.context.budget import Bounds, Gauge
 from retinue.worker.domain.context.candidates import Gathered
+from retinue.worker.domain.context.entries import Entry
 from retinue.worker.domain.context.manifests import manifest_of
 from retinue.worker.domain.signatures import Place
 from retinue.worker.domain.snapshots import models_of
@@ -47,6 +48,7 @@ class Assembled:
     manifest: Manifest
     texts: dict[str, str]
     estimate: int
+    media_estimate: int
 
 
 class Assembly:
@@ -84,14 +86,19 @@ class Assembly:
 
     async def finish(self, turn: OpenTurn, place: Place, draft: Draft, model: Model) -> Assembled:
         agent, offered = turn.snapshot.agent, [item.candidate for item in draft.gathered.items]
-        plan = await plugins.run_policy(agent.context.policy, offered, draft.gauge.budget, self.settings)
+        plan = await plugins.run_policy(
+            agent.context.policy, offered, draft.gauge.budget - draft.gauge.surcharge, self.settings
+        )
         manifest, texts, estimate = manifest_of(turn.transcript, draft.gathered, plan, draft.gauge)
         manifest.turn, manifest.step, manifest.attempt = place.ref.turn, place.step, place.attempt
         manifest.model, manifest.preset, manifest.policy = model.name, model.preset, agent.context.policy
         manifest.model_settings.CopyFrom(draft.settings)
         request = timed(turn, request_of(manifest, texts, turn.transcript.shown()))
         manifest.request_digest = hashlib.sha256(model.body(request)).hexdigest()
-        return Assembled(request, manifest, texts, estimate)
+        sent = (
+            source for each, source in draft.gathered.items if each.id in plan and isinstance(source, Entry)
+        )
+        return Assembled(request, manifest, texts, estimate, sum(each.media_tokens for each in sent))
 
     async def store(self, turn: OpenTurn, assembled: Assembled) -> None:
         new = {name: text for name, text in assembled.texts.items() if name not in turn.stored_texts}

@@ -77,12 +77,15 @@ class ModelCalls:
             return await self._failed(turn, place, Failure(FailureKind.FATAL, error.reason, str(error)))
         reply = await self._stream(turn, place, model, assembled)
         if isinstance(reply, Failure):
-            return await self._failed(turn, place, reply, assembled.estimate)
+            return await self._failed(turn, place, reply, assembled)
         begun = await turn.text(turn.log.answer) if turn.log.is_cut_off_answer() else ""
         message = replies.message_of(
             reply, place, turn.transcript.call_ids, turn.snapshot.agent.output_schema, begun
         )
-        message.model, message.estimated_tokens = model.name, assembled.estimate
+        message.model, message.estimated_tokens = (
+            model.name,
+            0 if assembled.media_estimate else assembled.estimate,
+        )
         await turn.append(place.step, [Record(assistant_message=message)])
         return None
 
@@ -116,7 +119,9 @@ class ModelCalls:
             storing.cancel()
         return reply
 
-    async def _failed(self, turn: OpenTurn, place: Place, failure: Failure, estimate: int = 0) -> Step:
+    async def _failed(
+        self, turn: OpenTurn, place: Place, failure: Failure, sent: Assembled | None = None
+    ) -> Step:
         model = models_of(turn.snapshot)[place.model]
         failed = ModelFailed(
             model=model,
@@ -125,13 +130,10 @@ class ModelCalls:
             message=failure.message,
             attempt=place.attempt,
         )
-        if failure.kind is FailureKind.OVERFLOW:
+        if sent and failure.kind is FailureKind.OVERFLOW:
             self._models.learn(model, failure)
-            failed.limit_tokens, failed.used_tokens, failed.estimated_tokens = (
-                failure.limit or 0,
-                failure.used or 0,
-                estimate,
-            )
+            failed.limit_tokens, failed.used_tokens = failure.limit or 0, failure.used or 0
+            failed.estimated_tokens, failed.estimated_media_tokens = sent.estimate, sent.media_estimate
         await turn.append(place.step, [Record(model_failed=failed)])
         step = Step(turn.transcript.head, place.attempt)
         if failure.kind is not FailureKind.OVERFLOW:
@@ -140,4 +142,4 @@ class ModelCalls:
             )
         if overflow.is_stuck(turn.log.failures(), model):
             return replace(step, setback=Setback(FailureKind.FATAL.value, failure.reason))
-        return replace(step, needs=do.RECOVERY, input_tokens=failure.used or estimate)
+        return replace(step, needs=do.RECOVERY, input_tokens=failure.used or failed.estimated_tokens)

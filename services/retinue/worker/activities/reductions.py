@@ -31,6 +31,8 @@ class Reducer:
         draft = await self._assembly.draft(turn, place)
         if _recorded(turn, place, name) or (draft.gauge.fits and name != do.COMPACTION):
             return _outcome(turn, place, name, draft)
+        if overflow.hopeless(draft.model, draft.gauge, draft.gathered.items):
+            return replace(_outcome(turn, place, name, draft), hopeless=True)
         summary, facts = [], (turn.transcript, draft.gathered.items, draft.gauge, self._settings)
         if name in (do.COMPACTION, do.TIERS[0]):
             cut = (

@@ -68,3 +68,10 @@ class Progress:
         else:
             self.end(Ending(FAILED, setback.reason))
         return 0
+
+
+@dataclass(frozen=True)
+class TurnStart(TurnRef):
+    """The turn workflow's input. Sessions sends the reference alone."""
+
+    progress: Progress = field(default_factory=Progress)

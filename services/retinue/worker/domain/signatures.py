@@ -113,6 +113,8 @@ class Reduced:
     tokens_before: int
     tokens_after: int
     fits: bool
+    hopeless: bool = False
+    """No reduction can make it fit, which the next try at the model call will report."""
     waits_for: str = ""
     ending: Ending | None = None
 

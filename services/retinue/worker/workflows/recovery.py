@@ -18,7 +18,7 @@ class OverflowRecovery:
         done: list[Reduced] = []
         for number, tier in enumerate(do.TIERS, 1):
             done.append(await at_length(do.REDUCE, Reduce(place, tier), f"tier {number}: {tier}"))
-            if done[-1].fits:
+            if done[-1].fits or done[-1].hopeless:
                 return done
         return [*done, await at_length(do.LAST_RESORT, place, "last resort")]
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError, FailureError, is_cancelled_exception
@@ -10,7 +11,7 @@ from temporalio.exceptions import ApplicationError, FailureError, is_cancelled_e
 from retinue.core import workflows as names
 from retinue.core.workflows import TurnRef, call_place
 from retinue.worker.domain import signatures as do
-from retinue.worker.domain.progress import Progress
+from retinue.worker.domain.progress import TurnStart
 from retinue.worker.domain.signatures import CallRef, End, Ending, Reduce, ToolRun
 from retinue.worker.workflows.calls import at_length, briefly
 from retinue.worker.workflows.recovery import recover
@@ -23,15 +24,17 @@ LONG_HISTORY = 1000
 @workflow.defn(name=names.TURN)
 class Turn:
     @workflow.init
-    def __init__(self, ref: TurnRef, progress: Progress | None = None) -> None:
-        self._ref, self._progress = ref, progress or Progress()
+    def __init__(self, start: TurnStart) -> None:
+        self._ref, self._progress = TurnRef(start.tenant, start.session, start.turn), start.progress
         self._waiting = Waiting(self._progress)
         self._work: asyncio.Task[None] | None = None
 
     @workflow.run
-    async def run(self, ref: TurnRef, progress: Progress | None = None) -> Ending:
+    async def run(self, start: TurnStart) -> Ending:
         with self._failure_ends_the_turn():
-            terms = self._progress.terms = self._progress.terms or await briefly(do.BEGIN_TURN, ref, "begin")
+            terms = self._progress.terms = self._progress.terms or await briefly(
+                do.BEGIN_TURN, self._ref, "begin"
+            )
             clock = asyncio.create_task(self._keep_time(terms.wall_seconds))
             self._work = asyncio.create_task(self._advance())
             try:
@@ -40,7 +43,7 @@ class Turn:
                 clock.cancel()
         if self._progress.ending is None:
             self._waiting.charge()
-            workflow.continue_as_new(args=[ref, self._progress])
+            workflow.continue_as_new(replace(start, progress=self._progress))
         return await self._end(self._progress.ending)
 
     @workflow.signal(name=names.CANCEL_SIGNAL)

@@ -343,7 +343,9 @@ class AssistantMessage(_message.Message):
     attempt: _builtins.int
     """Which attempt at this step produced it; deltas of other attempts are void."""
     estimated_tokens: _builtins.int
-    """The uncorrected estimate of the request's tokens. Set against `usage`, it corrects later estimates."""
+    """The uncorrected estimate of the request's tokens. Set against `usage`, it corrects later estimates.
+    0 if the request held images or PDFs, whose cost says nothing about text.
+    """
     @_builtins.property
     def parts(self) -> _containers.RepeatedCompositeFieldContainer[_parts_pb2.Part]:
         """Thinking, text and tool calls."""
@@ -711,6 +713,7 @@ class ModelFailed(_message.Message):
     LIMIT_TOKENS_FIELD_NUMBER: _builtins.int
     USED_TOKENS_FIELD_NUMBER: _builtins.int
     ESTIMATED_TOKENS_FIELD_NUMBER: _builtins.int
+    ESTIMATED_MEDIA_TOKENS_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The model, as `provider:name`."""
     kind: _builtins.str
@@ -727,6 +730,8 @@ class ModelFailed(_message.Message):
     """For an overflow: the request's size that the provider stated, if it did."""
     estimated_tokens: _builtins.int
     """For an overflow: the uncorrected estimate of the request's tokens."""
+    estimated_media_tokens: _builtins.int
+    """For an overflow: the part of that estimate which is images and PDFs."""
     def __init__(
         self,
         *,
@@ -738,10 +743,11 @@ class ModelFailed(_message.Message):
         limit_tokens: _builtins.int = ...,
         used_tokens: _builtins.int = ...,
         estimated_tokens: _builtins.int = ...,
+        estimated_media_tokens: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "estimated_tokens", b"estimated_tokens", "kind", b"kind", "limit_tokens", b"limit_tokens", "message", b"message", "model", b"model", "reason", b"reason", "used_tokens", b"used_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "estimated_media_tokens", b"estimated_media_tokens", "estimated_tokens", b"estimated_tokens", "kind", b"kind", "limit_tokens", b"limit_tokens", "message", b"message", "model", b"model", "reason", b"reason", "used_tokens", b"used_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -27,6 +27,7 @@ class Bounds:
     """Input and output together; 0 if not known."""
     input_tokens: int
     count: Count
+    media_ratio: float
     too_large: int
 
 
@@ -44,6 +45,8 @@ class Gauge:
     history: int
     knowledge: int
     """As much as the default policy would keep against a long conversation."""
+    surcharge: int
+    """The part of `history` that images and PDFs cost this model beyond their candidates' tokens."""
 
     @property
     def needed(self) -> int:
@@ -88,11 +91,17 @@ def bounds_of(
     for_input = window - min(output_tokens or DEFAULT_MAX_TOKENS, window // 8)
     limit = for_input or settings.max_input_tokens or settings.unknown_input_tokens
     count = lessons.counts.get(model, Count())
-    return Bounds(window, min(limit, input_tokens or limit), count, trusted(lessons.too_large.get(model)))
+    return Bounds(
+        window,
+        min(limit, input_tokens or limit),
+        count,
+        lessons.media_ratios.get(model, 0),
+        trusted(lessons.too_large.get(model)),
+    )
 
 
 def gauge(items: Sequence[Item], bounds: Bounds, settings: Context) -> Gauge:
-    fixed = history = knowledge = unmeasured = 0
+    fixed = history = knowledge = unmeasured = media = 0
     ratio, measured_through = bounds.count
     for candidate, source in items:
         if candidate.origin in _HISTORY:
@@ -101,8 +110,9 @@ def gauge(items: Sequence[Item], bounds: Bounds, settings: Context) -> Gauge:
             fixed += candidate.tokens
         else:
             knowledge += candidate.tokens
-        if isinstance(source, Entry) and source.seq >= measured_through:
-            unmeasured += candidate.tokens
+        if isinstance(source, Entry):
+            media += source.media_tokens
+            unmeasured += candidate.tokens * (source.seq >= measured_through or source.media_tokens > 0)
     # That prose counted low says nothing of the code or CJK that came after it.
     scale = ratio + (max(ratio, 1) - ratio) * unmeasured / max(fixed + history + knowledge, 1)
     limit = int(bounds.input_tokens / scale)
@@ -111,4 +121,7 @@ def gauge(items: Sequence[Item], bounds: Bounds, settings: Context) -> Gauge:
         limit = min(limit, math.ceil((fixed + room) / (1 - settings.margin)))
     budget = int(limit * (1 - settings.margin))
     share = int(max(budget - fixed, 0) * (1 - settings.conversation_share))
-    return Gauge(scale, bounds.window, limit, budget, fixed, history, min(knowledge, share))
+    surcharge = math.ceil(media * max(bounds.media_ratio / scale - 1, 0))
+    return Gauge(
+        scale, bounds.window, limit, budget, fixed, history + surcharge, min(knowledge, share), surcharge
+    )

@@ -6,7 +6,7 @@ from retinue.api.sessions.v1.manifests_pb2 import Origin
 from retinue.core.context import Candidate
 from retinue.models.model import Message
 from retinue.models.rendering import Reductions, Shown
-from retinue.worker.domain.context.estimates import message_tokens
+from retinue.worker.domain.context.estimates import media_tokens, message_tokens
 
 
 @dataclass(eq=False, kw_only=True)
@@ -15,6 +15,8 @@ class Entry(Shown):
     """Entries of one kind are neighbours in the journal if theirs follow one another."""
     group: str
     size: int
+    media_tokens: int = 0
+    """As of the last `candidate`."""
     _measured: tuple[Message, ...] | None = None
     _candidate: Candidate | None = None
 
@@ -32,5 +34,5 @@ class Entry(Shown):
             known = self._candidate = Candidate(
                 f"r{self.seq}", origin, trust, tokens, required, self.group, text
             )
-            self._measured = messages
+            self._measured, self.media_tokens = messages, media_tokens(messages)
         return known

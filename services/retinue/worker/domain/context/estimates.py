@@ -6,6 +6,7 @@ import string
 from collections.abc import Iterable
 
 from retinue.api.common.v1.parts_pb2 import Blob, Part
+from retinue.core.records import blobs_of
 from retinue.models.attachments import PDF, is_textual
 from retinue.models.model import Message
 
@@ -55,6 +56,12 @@ def text_tokens(text: str) -> int:
 
 def message_tokens(messages: Iterable[Message]) -> int:
     return sum(MESSAGE_TOKENS + sum(map(_part_tokens, message.parts)) for message in messages)
+
+
+def media_tokens(messages: Iterable[Message]) -> int:
+    """The part of `message_tokens` that is images and PDFs."""
+    blobs = (blob for message in messages for blob in blobs_of(message.parts))
+    return sum(_blob_tokens(blob) for blob in blobs if not is_textual(blob))
 
 
 def characters_for(text: str, tokens: int) -> int:

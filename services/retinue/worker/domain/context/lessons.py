@@ -29,6 +29,8 @@ class Lessons:
     """Context sizes that errors stated."""
     too_large: dict[str, Learned] = field(default_factory=dict)
     """The estimate of a request that was refused with no size stated."""
+    media_ratios: dict[str, float] = field(default_factory=dict)
+    """What images and PDFs cost for each estimated token, where an error has blamed them."""
     _passing: set[str] = field(default_factory=set)
     _overflowed: tuple[int, int, str] | None = None
 
@@ -52,8 +54,12 @@ class Lessons:
         )
         if failure.limit_tokens:
             self.windows[model] = Learned(failure.limit_tokens, when)
-            at_least = max(failure.limit_tokens / estimate, self.counts.get(model, Count()).ratio)
-            self._count(model, failure.used_tokens / estimate or at_least, record.seq)
+            ratio, media = self.counts.get(model, Count()).ratio, failure.estimated_media_tokens
+            used = failure.used_tokens or max(failure.limit_tokens, ratio * estimate)
+            if media:
+                self.media_ratios[model] = (used - ratio * (estimate - media)) / media
+            else:
+                self._count(model, used / estimate, record.seq)
         if again or not failure.limit_tokens:
             self.too_large[model] = Learned(estimate, when)
             # A limit in bytes, or a miscount, says nothing about the next turn's request.

@@ -20,7 +20,7 @@ def manifest_of(
     manifest = pb.Manifest(
         version=VERSION,
         limit_tokens=gauge.real(gauge.limit),
-        output_room=gauge.output_room(estimate),
+        output_room=gauge.output_room(estimate + gauge.surcharge),
         entries=_entries(chosen, gauge.real),
         **vars(transcript.reductions),
     )

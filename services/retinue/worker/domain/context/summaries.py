@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from retinue.api.sessions.v1.journal_pb2 import Record
-from retinue.core.records import calls_of, kind_of, text_of, text_part
+from retinue.core.records import blobs_of, calls_of, kind_of, text_of, text_part
 from retinue.core.text import head_and_tail, one_line, tagged
 from retinue.models.model import Message, Request
 from retinue.worker.domain.context.estimates import characters_for, text_tokens
@@ -91,13 +91,8 @@ def _written(record: Record, tool_characters: int, text_characters: int | None) 
         outcome = "failed" if record.tool_result.is_error else "result"
         return f"Tool {outcome} (r{record.seq}): {clipped(record.tool_result.output.value, tool_characters)}"
     parts, speaker = getattr(record, kind).parts, "User" if kind == "user_message" else "Agent"
-    blobs = [
-        part.image if part.HasField("image") else part.file
-        for part in parts
-        if part.WhichOneof("kind") in ("image", "file")
-    ]
     lines = [f"{speaker}: {clipped(text, text_characters)}"] if (text := text_of(parts)) else []
-    lines += [f"{speaker} attached {one_line(blob.name)} ({blob.media_type})" for blob in blobs]
+    lines += [f"{speaker} attached {one_line(blob.name)} ({blob.media_type})" for blob in blobs_of(parts)]
     lines += [
         f"Agent called {one_line(call.name, 64)} {clipped(call.arguments.value, tool_characters)}"
         for call in calls_of(parts)

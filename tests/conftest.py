@@ -1,0 +1,62 @@
+"""Most tests share one real stack, and each has a tenant and a model of its own."""
+
+import os
+import secrets
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+
+from retinue.api.sessions.v1.sessions_pb2 import ListSessionsRequest
+from tests.support import journals, plugins
+from tests.support.models import Models
+from tests.support.stack import ROOT, LocalStack
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def models():
+    models = Models()
+    with models.server:
+        yield models
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory, models):
+    path = os.pathsep.join(map(str, [ROOT, plugins.install(tmp_path_factory.mktemp("plugins"))]))
+    with LocalStack(tmp_path_factory.mktemp("home"), models.server.url, PYTHONPATH=path) as stack:
+        yield stack
+
+
+@pytest.fixture
+def tenant():
+    return f"tenant-{secrets.token_hex(4)}"
+
+
+@pytest.fixture
+def model(request, models):
+    model = models.new(getattr(request, "param", "openai"))
+    yield model
+    models.drop(model)
+
+
+@pytest.fixture
+async def client(stack, tenant, model):
+    """Its tenant's `assistant` uses the test's model. Every journal that it leaves idle is checked."""
+    async with stack.client(tenant) as client:
+        await journals.define(client, model)
+        yield client
+        for session in (await client.sessions.ListSessions(ListSessionsRequest())).sessions:
+            if not session.active_turn:
+                journals.check(
+                    [
+                        each
+                        for each in await journals.journal(client, session.id)
+                        if each.seq <= session.head_seq
+                    ]
+                )

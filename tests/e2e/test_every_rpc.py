@@ -1,0 +1,180 @@
+"""Walks the descriptors, so that a new RPC is covered, or fails here, without anyone remembering it."""
+
+import importlib
+import pkgutil
+from pathlib import Path
+
+import grpc
+import pytest
+from google.protobuf.message_factory import GetMessageClass
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
+
+import retinue.api
+from retinue.api.common.v1 import auth_pb2
+from retinue.api.common.v1.purge_pb2 import PURGE_PHASE_ERASE, PURGE_PHASE_SEAL
+from retinue.api.sessions.v1 import sessions_pb2 as pb
+from retinue.clients import Tool
+from retinue.core import scopes
+from retinue.models.scripted import Call, Say
+from retinue.runtime.tokens import Tokens
+from tests.support.journals import define, journal, next_of, session_in_workspace
+from tests.support.models import shell
+
+Code = grpc.StatusCode
+MODULES = [
+    each.name
+    for each in pkgutil.walk_packages(retinue.api.__path__, "retinue.api.")
+    if each.name.endswith("_pb2")
+]
+METHODS = {
+    method.name: method
+    for module in MODULES
+    for service in importlib.import_module(module).DESCRIPTOR.services_by_name.values()
+    for method in service.methods
+}
+EVERY_SCOPE = (*scopes.CLIENT, scopes.INTERNAL, scopes.OPERATOR)
+# These take no id that could be another tenant's.
+NAME_NOTHING = {
+    "ApplyAgent",
+    "CreateWorkspace",
+    "GetTenantSettings",
+    "UpdateTenantSettings",
+    "ListSessions",
+    "ListCalls",
+}
+# Here an id is only a key within the caller's own tenant, so the call succeeds and touches nothing of another's.
+KEYED_BY_TENANT = {
+    "PutContent",
+    "ReleaseContent",
+    "PurgeContent",
+    "PurgeLedger",
+    "CloseTurn",
+    "RunCall",
+    "ListTools",
+    "SurveyWorkspace",
+}
+
+
+async def call(stack, method, token, request=b"", **headers):
+    metadata = [*([("authorization", f"Bearer {token}")] if token else []), *headers.items()]
+    # On the wire, a stream of one request is a single request.
+    shape = "unary_stream" if method.server_streaming else "unary_unary"
+    async with grpc.aio.insecure_channel(stack.endpoints["grpc"]) as channel:
+        rpc = getattr(channel, shape)(f"/{method.containing_service.full_name}/{method.name}")
+        running = rpc(request, metadata=metadata, timeout=20)
+        return await running.code(), await running.details()
+
+
+def declared(method):
+    return list(method.GetOptions().Extensions[auth_pb2.scopes])
+
+
+@pytest.mark.parametrize("name", METHODS)
+async def test_a_call_needs_a_valid_token_with_the_scope_that_it_declares(stack, tenant, name):
+    method = METHODS[name]
+    forged = Tokens("another installation's key, of enough length").issue("x", tenant, EVERY_SCOPE, 60)
+    expired = stack.tokens.issue("x", tenant, EVERY_SCOPE, -1)
+    for token in (None, "nonsense", forged, expired):
+        assert (await call(stack, method, token))[0] == Code.UNAUTHENTICATED
+    assert declared(method)
+    others = set(EVERY_SCOPE) - set(declared(method))
+    assert (await call(stack, method, stack.token(tenant, others)))[0] == Code.PERMISSION_DENIED
+    assert (await call(stack, method, stack.token(tenant, EVERY_SCOPE), b"\xff"))[0] == Code.INVALID_ARGUMENT
+
+
+async def test_another_tenants_id_is_not_found(stack, client, tenant, model):
+    await define(client, model, "mine")
+    session, workspace = await session_in_workspace(client)
+    content = await client.content.put(b"mine", "keep")
+    waits = [Call("ask_user", {"question": "?"}), Call("remote", {})]
+    model.in_order(Say(calls=[*waits, shell("true")]))
+    tool = Tool("remote", "", print).declaration()
+    ids = await _open_waits(client, session, tool, model)
+    before = await journal(client, session)
+    values = {
+        "session": session,
+        "workspace": workspace.id,
+        "referrer": "keep",
+        "ids": [content.id],
+        "turn": 1,
+        "step": 1,
+        "tool": "shell",
+        "arguments": '{"command": "touch theirs"}',
+        "text": "Hello",
+        "transcript": True,
+        "path": "file",
+        "sha": "0" * 40,
+    }
+    intruder = stack.token(f"{tenant}-2", EVERY_SCOPE)
+
+    for name, method in METHODS.items():
+        for phase in (PURGE_PHASE_SEAL, PURGE_PHASE_ERASE) if name.startswith("Purge") else (0,):
+            own = {"GetAgent": {"name": "mine"}, "CreateWorkspace": {"path": ""}}.get(name, {})
+            request = _filled(
+                GetMessageClass(method.input_type)(),
+                values | {"id": ids.get(name, content.id), "phase": phase} | own,
+            )
+            if name not in NAME_NOTHING:
+                code, details = await call(stack, method, intruder, request.SerializeToString())
+                assert code == (Code.OK if name in KEYED_BY_TENANT else Code.NOT_FOUND), (name, details)
+
+    assert await journal(client, session) == before
+    assert await client.content.get(content.id) == b"mine"
+    await client.content.put(b"not sealed", session)
+    assert not list(Path(workspace.path).iterdir())
+    assert not stack.sql("SELECT 1 FROM execution.fences WHERE tenant = %s", tenant)
+
+
+async def _open_waits(client, session, tool, model):
+    """Leaves a question and a client tool open in `session`, and an approval in another."""
+    options = pb.TurnOptions(interactive=True, client_tools=[tool])
+    await client.sessions.SubmitMessage(pb.SubmitMessageRequest(session=session, text="Go.", options=options))
+    ids = {}
+    async for event in client.watch(session):
+        for name, kind in (("AnswerQuestion", "question_asked"), ("SubmitToolResult", "client_tool_called")):
+            if hasattr(event, kind) and event.HasField(kind):
+                ids[name] = getattr(event, kind).id
+        if len(ids) == 2:
+            break
+    model.in_order(shell("true"))
+    return ids | {
+        "ResolveApproval": (await next_of(await client.ask("Go.", interactive=True), "approval_asked")).id
+    }
+
+
+def _filled(message, values):
+    for field in message.DESCRIPTOR.fields:
+        if field.message_type and not field.is_repeated:
+            child = getattr(message, field.name)
+            child.SetInParent()
+            if field.name in ("key", "manifest") or child.DESCRIPTOR.name == "SessionOptions":
+                _filled(child, values)
+        elif field.name in values and not field.message_type:
+            message.MergeFrom(type(message)(**{field.name: values[field.name]}))
+    return message
+
+
+async def test_a_service_token_names_its_tenant_and_no_other_token_can(stack, client, tenant):
+    method, request = (
+        METHODS["GetSession"],
+        pb.GetSessionRequest(session=(await client.session()).id).SerializeToString(),
+    )
+    header = {"retinue-tenant": tenant}
+    assert (await call(stack, method, stack.token("*"), request, **header))[0] == Code.OK
+    assert (await call(stack, method, stack.token("*"), request))[0] == Code.INVALID_ARGUMENT
+    assert (await call(stack, method, stack.token("other"), request, **header))[0] == Code.PERMISSION_DENIED
+
+
+async def test_health_is_open_and_reflection_is_not(stack, tenant):
+    async with grpc.aio.insecure_channel(stack.endpoints["grpc"]) as channel:
+        health = await health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest())
+        assert health.status == health.SERVING
+        reflect = reflection_pb2_grpc.ServerReflectionStub(channel).ServerReflectionInfo
+        listing = [reflection_pb2.ServerReflectionRequest(list_services="")]
+        assert await reflect(iter(listing)).code() == Code.UNAUTHENTICATED
+        answer = await reflect(
+            iter(listing), metadata=[("authorization", f"Bearer {stack.token(tenant)}")]
+        ).read()
+    served = {each.name for each in answer.list_services_response.service}
+    assert served >= {method.containing_service.full_name for method in METHODS.values()}

@@ -1,0 +1,34 @@
+import pytest
+
+from retinue.clients import Tool
+from retinue.models.scripted import Call, Say
+from tests.support.journals import all_of, outcome
+
+STEPS = 1500
+
+
+@pytest.mark.timeout(600)
+async def test_a_turn_of_1500_steps_finishes_in_histories_of_bounded_length(stack, client, model):
+    model.keeps_requests = False
+    model.script = lambda seen: (
+        Say(calls=[Call("list_files", {})]) if len(seen.messages) < 2 * STEPS - 1 else Say("Done.")
+    )
+    result = await outcome(client)
+
+    assert (result.status, result.text) == ("completed", "Done.")
+    assert len(await all_of(client, result.session, "assistant_message")) == STEPS
+    runs = [
+        run async for run in (await stack.temporal()).list_workflows(f"RetinueSession = '{result.session}'")
+    ]
+    assert len(runs) > 1
+    assert max(run.history_length for run in runs) < 1100
+
+
+async def test_a_client_tools_result_of_5_mb_finishes_and_is_kept_whole(client, model):
+    output = "0123456789" * 500_000
+    model.each_turn(Call("dump", {}), "Done.")
+    result = await outcome(client, tools=[Tool("dump", "", lambda: output)])
+
+    (stored,) = await all_of(client, result.session, "tool_result")
+    assert (result.text, len(model.results[0])) == ("Done.", 4000)
+    assert await client.content.text(stored.output) == output

@@ -1,0 +1,29 @@
+import importlib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import NullPool, create_engine, make_url
+
+from retinue.runtime.migrations import migrate
+
+
+@pytest.mark.parametrize("schema", ["sessions", "content", "execution"])
+def test_migrations_make_the_tables_that_the_code_declares_each_with_a_tenant(stack, schema):
+    tables = importlib.import_module(f"retinue.{schema}.store.tables")
+    stack.sql(f"CREATE DATABASE fresh_{schema}")
+    url = make_url(stack.endpoints["postgres"]).set("postgresql+psycopg", database=f"fresh_{schema}")
+    versions = Path(tables.__file__).parents[1] / "migrations"
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda _: migrate(url, schema, versions), range(3)))
+
+    with create_engine(url, poolclass=NullPool).begin() as connection:
+        options = {"include_schemas": True, "version_table_schema": schema}
+        assert compare_metadata(MigrationContext.configure(connection, opts=options), tables.metadata) == []
+        connection.exec_driver_sql(
+            f"UPDATE {schema}.alembic_version SET version_num = 'from a later release'"
+        )
+    assert all(not table.c.tenant.nullable for table in tables.metadata.tables.values())
+    migrate(url, schema, versions)

@@ -1,0 +1,107 @@
+"""One scripted server for many tests, each of which has models of its own on it."""
+
+import secrets
+import threading
+
+from retinue.models.scripted import Call, Refuse, Say, ScriptedServer, overflow
+
+KEY = "test-key"
+
+
+class Model:
+    def __init__(self, provider):
+        self.wire_name = f"m-{secrets.token_hex(4)}"
+        self.name = f"{provider}:{self.wire_name}"
+        self.script = lambda seen: Say("Done.")
+        self.summariser = lambda seen: Say("The story so far.")
+        self.window = None
+        """A context size to enforce, at four bytes of the request to a token."""
+        self.seen, self.summarised, self.overflows = [], [], 0
+        self.keeps_requests = True
+
+    def answer(self, seen):
+        if self.window and len(seen.raw) // 4 > self.window:
+            self.overflows += 1
+            return overflow(seen, self.window, len(seen.raw) // 4)
+        if seen.system.startswith("You summarise"):
+            self.summarised.append(seen)
+            return self.summariser(seen)
+        self.seen = [*self.seen, seen] if self.keeps_requests else [seen]
+        return self.script(seen)
+
+    def each_turn(self, *replies):
+        """The nth reply answers the nth call after a user's message, however often that is retried."""
+
+        def script(seen):
+            roles = [message.role for message in reversed(seen.messages)]
+            return _said(replies[roles[: roles.index("user")].count("assistant")], seen)
+
+        self.script = script
+
+    def in_order(self, *replies):
+        """The last reply is repeated."""
+        left = list(replies)
+        self.script = lambda seen: _said(left.pop(0) if len(left) > 1 else left[0], seen)
+
+    @property
+    def results(self):
+        """The tool results in the latest request."""
+        return [message.text for message in self.seen[-1].messages if message.role == "tool"]
+
+
+def _said(reply, seen):
+    if callable(reply):
+        reply = reply(seen)
+    if isinstance(reply, str):
+        return Say(reply)
+    return Say(calls=[reply]) if isinstance(reply, Call) else reply
+
+
+class Models:
+    def __init__(self):
+        self._by_name = {"default": Model("openai")}
+        self.default = self._by_name["default"]
+        self.server = ScriptedServer(self._answer, api_key=KEY)
+
+    def new(self, provider="openai"):
+        model = Model(provider)
+        self._by_name[model.wire_name] = model
+        return model
+
+    def drop(self, model):
+        del self._by_name[model.wire_name]
+
+    def _answer(self, seen):
+        if seen.model not in self._by_name:
+            return Refuse(404, {"error": {"code": "model_not_found", "message": "The model does not exist."}})
+        return self._by_name[seen.model].answer(seen)
+
+
+class Gate:
+    """Holds a script until the test lets it go."""
+
+    def __init__(self):
+        self._reached, self._open = threading.Event(), threading.Event()
+
+    def reached(self):
+        return self._reached.is_set()
+
+    def open(self):
+        self._open.set()
+
+    def hold(self, *_):
+        self._reached.set()
+        self._open.wait(90)
+
+    def then(self, reply):
+        return lambda seen: self.hold() or _said(reply, seen)
+
+
+def shell(command, **more):
+    return Call("shell", {"command": command, **more})
+
+
+def said(seen):
+    """What the user last wrote, without the blocks before it."""
+    text = next(message.text for message in reversed(seen.messages) if message.role == "user")
+    return text.rpartition(">\n\n")[2]
