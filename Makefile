@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint format protos constraints test-install test-real-model
+.PHONY: demo test lint format protos constraints reference test-install test-real-model
+.PHONY: bench-context bench-workspace bench-memory
 
 demo: $(INSTALLED)  ## Start the stack and show a turn that survives its worker's death.
 	@$(BIN)/python scripts/demo.py
@@ -24,6 +25,9 @@ format: $(INSTALLED)
 protos: $(INSTALLED)  ## Format the protos and rewrite the generated stubs.
 	$(BIN)/python scripts/protos.py
 
+reference: $(INSTALLED)  ## Rewrite the manual's lists of settings and commands.
+	$(BIN)/python scripts/reference.py
+
 constraints: $(INSTALLED)  ## Pin what pyproject.toml asks for, keeping existing pins.
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras \
 		--no-header --no-annotate pyproject.toml -o constraints.txt
@@ -33,6 +37,17 @@ test-install: $(INSTALLED)  ## Install from a wheel and from a git URL, and run 
 
 test-real-model: $(INSTALLED)  ## Talk to llama-server in both dialects: make test-real-model GGUF=model.gguf
 	TEST_GGUF="$(GGUF)" $(BIN)/pytest -q -m real_model
+
+bench-context: $(INSTALLED)  ## A step's cost against the journal's length, and the share of a request that caches.
+	$(BIN)/python -m tests.benchmarks.context
+
+bench-workspace: $(INSTALLED)  ## What the sandbox adds to a command, and a turn's commit beside plain git.
+	$(BIN)/python -m tests.benchmarks.sandbox
+	$(BIN)/python -m tests.benchmarks.commits
+
+LOCOMO ?= ../shared/data/locomo-dev.json
+bench-memory: $(INSTALLED)  ## Recall, latency and ingest rate of memory: make bench-memory LOCOMO=file.json
+	$(BIN)/python -m tests.benchmarks.memory $(LOCOMO)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Retinue needs Python 3.11 or newer: make PYTHON=python3.11")'

@@ -43,7 +43,7 @@ async def watched(client, session):
 
 @pytest.mark.parametrize("victim", ["worker", "sessions", "execution", "temporal", "postgres"])
 async def test_every_message_is_answered_once_and_no_command_runs_twice(stack, client, model, victim):
-    """One session is in a command, one in a model call and one at an approval, and each has a message queued."""
+    """Three sessions, each with a message queued: in a command, in a model call and at an approval."""
     gate = Gate()
 
     def script(seen):

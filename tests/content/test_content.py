@@ -95,7 +95,8 @@ class InPostgres:
 
     def damage_second_block(self):
         self.stack.sql(
-            "UPDATE content.blocks SET data = set_byte(data, 0, get_byte(data, 0) # 1) WHERE tenant = %s AND index = 1",
+            "UPDATE content.blocks SET data = set_byte(data, 0, get_byte(data, 0) # 1) "
+            "WHERE tenant = %s AND index = 1",
             self.tenant,
         )
 

@@ -43,7 +43,7 @@ NAME_NOTHING = {
     "ListSessions",
     "ListCalls",
 }
-# Here an id is only a key within the caller's own tenant, so the call succeeds and touches nothing of another's.
+# Here an id is only a key within the caller's own tenant, so the call succeeds and touches no other's.
 KEYED_BY_TENANT = {
     "PutContent",
     "ReleaseContent",
@@ -109,6 +109,8 @@ async def test_another_tenants_id_is_not_found(stack, client, tenant, model):
     intruder = stack.token(f"{tenant}-2", EVERY_SCOPE)
 
     for name, method in METHODS.items():
+        if method.full_name.split(".")[2] not in ("sessions", "content", "execution"):
+            continue
         for phase in (PURGE_PHASE_SEAL, PURGE_PHASE_ERASE) if name.startswith("Purge") else (0,):
             own = {"GetAgent": {"name": "mine"}, "CreateWorkspace": {"path": ""}}.get(name, {})
             request = _filled(

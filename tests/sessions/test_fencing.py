@@ -85,8 +85,9 @@ async def test_a_dead_owners_call_runs_again_only_if_it_is_safe_to_repeat(
 ):
     session, workspace = await session_in_workspace(client)
     stack.sql(
-        "INSERT INTO execution.calls (tenant, session, turn, step, position, tool, workspace, safe_to_repeat, state, "
-        "owner, lease_time) VALUES (%s, %s, 1, 1, 0, 'shell', %s, %s, 'running', 'dead', now() - interval '1 minute')",
+        "INSERT INTO execution.calls (tenant, session, turn, step, position, tool, workspace, "
+        "safe_to_repeat, state, owner, lease_time) "
+        "VALUES (%s, %s, 1, 1, 0, 'shell', %s, %s, 'running', 'dead', now() - interval '1 minute')",
         *(tenant, session, workspace.id, safe),
     )
     result = (await worker.execution.RunCall(call(session, workspace, "touch again"))).result
@@ -96,8 +97,9 @@ async def test_a_dead_owners_call_runs_again_only_if_it_is_safe_to_repeat(
 async def test_a_write_waits_until_a_stopped_calls_processes_are_gone(stack, tenant, client, worker):
     session, workspace = await session_in_workspace(client)
     stack.sql(
-        "INSERT INTO execution.calls (tenant, session, turn, step, position, tool, workspace, safe_to_repeat, state, "
-        "owner, lease_time, result) VALUES (%s, %s, 1, 1, 0, 'shell', %s, false, 'running', 'slow', now() + interval '1 hour', '')",
+        "INSERT INTO execution.calls (tenant, session, turn, step, position, tool, workspace, "
+        "safe_to_repeat, state, owner, lease_time, result) "
+        "VALUES (%s, %s, 1, 1, 0, 'shell', %s, false, 'running', 'slow', now() + interval '1 hour', '')",
         *(tenant, session, workspace.id),
     )
     write = asyncio.create_task(worker.execution.RunCall(call(session, workspace, "touch next", turn=2)))

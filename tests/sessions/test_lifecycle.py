@@ -205,7 +205,8 @@ async def test_purging_leaves_only_tombstones_in_every_schema(stack, client, ten
 
     def tables_with_rows():
         tables = stack.sql(
-            "SELECT table_schema || '.' || table_name FROM information_schema.columns WHERE column_name = 'tenant'"
+            "SELECT table_schema || '.' || table_name FROM information_schema.columns "
+            "WHERE column_name = 'tenant'"
         )
         return {
             name for (name,) in tables if stack.sql(f"SELECT 1 FROM {name} WHERE tenant = %s LIMIT 1", tenant)

@@ -8,6 +8,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from retinue.core.errors import InvalidArgument
 from retinue.runtime.home import Home
+from retinue.runtime.settings.commits import Commits
 from retinue.runtime.settings.context import Context
 from retinue.runtime.settings.execution import Execution
 from retinue.runtime.settings.git import Git
@@ -26,6 +27,7 @@ from retinue.runtime.settings.turns import Limits, Permissions, Provider
 
 __all__ = [
     "DAY",
+    "Commits",
     "Context",
     "Database",
     "Execution",
@@ -66,6 +68,7 @@ class Settings(BaseSettings):
     content: Content = Content()
     execution: Execution = Execution()
     git: Git = Git()
+    commits: Commits = Commits()
     worker: Worker = Worker()
 
     @classmethod
