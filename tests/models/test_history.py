@@ -85,6 +85,18 @@ async def test_tool_schema_is_a_plain_object_at_the_top(bench: Bench, dialect: s
     assert schema == {"type": "object", "properties": {"id": {"type": "string"}, "n": {}}}
 
 
+async def test_tool_schema_loses_only_the_bounds_that_a_grammar_cannot_hold(
+    bench: Bench, dialect: str
+) -> None:
+    def schema(**wide: int) -> dict:
+        names = {"type": "array", "maxItems": 20, "items": {"anyOf": [{"minLength": 1, **wide}]}}
+        return {"type": "object", "properties": {"names": names, "maxLength": {"maximum": 5000}}}
+
+    tools = [ToolSpec(name="find", input_schema=json.dumps(schema(maxLength=4096)))]
+    tool = (await bench.sent(dialect, Request("", [user("Go")], tools))).body["tools"][0]
+    assert (tool["function"]["parameters"] if dialect == "openai" else tool["input_schema"]) == schema()
+
+
 async def test_images_and_pdfs_are_sent_as_themselves(bench: Bench, dialect: str) -> None:
     mislabelled = Part(image=Blob(media_type="image/png", data=JPEG))
     seen = await bench.sent(dialect, Request("", [user(mislabelled, file("application/pdf", b"%PDF-1.7"))]))

@@ -16,6 +16,9 @@ from retinue.core.text import well_formed
 Json = dict[str, Any]
 
 _CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
+_SIZE_BOUNDS = ("minLength", "maxLength", "minItems", "maxItems")
+# llama.cpp unrolls a bound into a grammar, and gives up on all the tools at 2,000 repetitions.
+_WIDEST_BOUND = 1000
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
@@ -56,7 +59,7 @@ def result_text(result: ToolResult) -> str:
 @lru_cache(maxsize=1024)
 def tool_schema(schema: str) -> Json:
     """A plain object schema, as providers demand at the top. Calls are still checked against the original."""
-    parsed: Json = json_values.parse(schema or "{}", "a tool's schema")
+    parsed: Json = _without_wide_bounds(json_values.parse(schema or "{}", "a tool's schema"))
     properties = dict(parsed.get("properties", {}))
     for keyword in ("allOf", "anyOf", "oneOf"):
         for branch in parsed.pop(keyword, ()):
@@ -64,3 +67,15 @@ def tool_schema(schema: str) -> Json:
                 properties.setdefault(name, rule)
     kept = {keyword: rule for keyword, rule in parsed.items() if keyword not in ("$schema", "enum", "not")}
     return {**kept, "type": "object", "properties": properties}
+
+
+def _without_wide_bounds(rule: Any) -> Any:
+    if isinstance(rule, list):
+        return [_without_wide_bounds(each) for each in rule]
+    if not isinstance(rule, dict):
+        return rule
+    return {
+        keyword: _without_wide_bounds(value)
+        for keyword, value in rule.items()
+        if not (keyword in _SIZE_BOUNDS and isinstance(value, int | float) and value > _WIDEST_BOUND)
+    }
