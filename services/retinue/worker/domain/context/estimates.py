@@ -1,4 +1,4 @@
-"""Token estimates that need no tokenizer and err on the high side."""
+"""Token estimates that need no tokenizer and aim a little high."""
 
 import math
 import re
@@ -19,39 +19,53 @@ _PDF_PAGE = re.compile(rb"/Type\s*/Page\b")
 _PDF_PAGE_BYTES = 50_000
 
 
-def _byte_class(byte: int) -> int:
-    kinds = {
-        "a": string.ascii_lowercase,
-        "A": string.ascii_uppercase,
-        "0": string.digits,
-        " ": " ",
-        ".": string.punctuation,
-    }
-    return ord(
-        "u" if byte > 127 else next((name for name, members in kinds.items() if chr(byte) in members), "n")
+def _classes(other: str, **members: bytes) -> bytes:
+    """A table that translates each byte into the letter that names its class."""
+    return bytes(
+        ord(next((name for name, known in members.items() if byte in known), other)) for byte in range(256)
     )
 
 
-_CLASSES = bytes(map(_byte_class, range(256)))
 # Tokenizers merge the letters of a word, but split at digits, signs and changes of case.
-_WEIGHTS = {
-    b"a": 0.22,
-    b"A": 0.4,
-    b"0": 1.0,
-    b" ": 0.1,
-    b".": 0.75,
+_SHAPES = _classes(
+    "n",
+    a=string.ascii_lowercase.encode(),
+    A=string.ascii_uppercase.encode(),
+    d=string.digits.encode(),
+    s=b" ",
+    p=string.punctuation.encode(),
+    u=bytes(range(128, 256)),
+)
+_SHAPE_WEIGHTS = {
+    b"a": 0.21,
+    b"A": 0.55,
+    b"d": 1.0,
+    b"s": 0.1,
+    b"p": 0.8,
     b"n": 1.0,
     b"u": 0.7,
-    b"aA": 1.2,
-    b"0a": 0.8,
-    b"0A": 0.8,
-    b" a ": 0.7,
+    b"aA": 1.0,
+    b"da": 0.8,
+    b"dA": 0.8,
+    b"sas": 0.7,
 }
+# They also split what is unlike English: clusters of consonants and rare letters, and by their first byte
+# in UTF-8, accented letters, Hangul and emoji.
+_SOUNDS = _classes(
+    "_", c=b"bcdfghlmnprstvw", r=b"jkqxz", a=bytes(range(0xC3, 0xC6)), h=bytes(range(0xEA, 0xEE)), e=b"\xf0"
+)
+_SOUND_WEIGHTS = {b"ccc": 0.5, b"r": 1.5, b"a": 2.0, b"h": 0.8, b"e": 0.3}
 
 
 def text_tokens(text: str) -> int:
-    classes = text.encode().translate(_CLASSES)
-    return math.ceil(sum(classes.count(pattern) * weight for pattern, weight in _WEIGHTS.items()))
+    data = text.encode()
+    return math.ceil(
+        _weigh(data.translate(_SHAPES), _SHAPE_WEIGHTS) + _weigh(data.translate(_SOUNDS), _SOUND_WEIGHTS)
+    )
+
+
+def _weigh(classes: bytes, weights: dict[bytes, float]) -> float:
+    return sum(classes.count(pattern) * weight for pattern, weight in weights.items())
 
 
 def message_tokens(messages: Iterable[Message]) -> int:
