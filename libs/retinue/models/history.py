@@ -34,17 +34,19 @@ def encode_runs(messages: Sequence[Message], model: str, preset: Preset, encoder
     used_ids: set[str] = set()
     salt = 0
     for position, (members, call_ids) in enumerate(_alternating(messages)):
-        if position % 2:
+        if call_ids:
             # Imported history may use an id twice. The results in the next run take the same salt.
             salt = 0 if used_ids.isdisjoint(call_ids) else position
             used_ids.update(call_ids)
+        elif position % 2:
+            salt = 0
         # A run is remembered on its last message, beside all else that its wire form depends on.
-        memo, inputs = members[-1].encoded, (preset, members[:-1], salt)
-        known_inputs, wire = memo.get(model, (None, b""))
-        if known_inputs != inputs:
-            wire = encoder(model, preset, members, salt)
-            memo[model] = inputs, wire
-        runs.append(Run(members, bool(call_ids), wire))
+        memo = members[-1].encoded
+        known = memo.get(model)
+        if not known or known[0].messages != members or known[1] is not preset or known[2] != salt:
+            run = Run(members, bool(call_ids), encoder(model, preset, members, salt))
+            known = memo[model] = run, preset, salt
+        runs.append(known[0])
     return runs
 
 

@@ -29,9 +29,13 @@ class StreamedModel:
         self._endpoint = endpoint
         self.preset = endpoint.account.preset_name
         self._new_reader = _READERS[endpoint.account.preset.dialect]
+        self._encoded: tuple[Request, bytes] | None = None
 
     def body(self, request: Request) -> bytes:
-        return body_of(self.name, self.preset, request)
+        # A request is asked for twice: for its manifest's digest, and to be sent.
+        if self._encoded is None or self._encoded[0] is not request:
+            self._encoded = request, body_of(self.name, self.preset, request)
+        return self._encoded[1]
 
     async def call(self, request: Request, on_delta: OnDelta) -> Reply | Failure:
         provider = self._endpoint.account.settings

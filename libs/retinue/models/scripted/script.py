@@ -51,6 +51,8 @@ class Seen:
     raw: bytes = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
     """By lower-case name."""
+    received: float = field(default=0, compare=False)
+    """When its last byte arrived, by `time.perf_counter`: before this server spent any time on it."""
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,10 @@ import json
 import logging
 import socket
 import threading
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any, Protocol, Self
@@ -121,12 +123,12 @@ class _Handler(BaseHTTPRequestHandler):
         return self.server.scripted.api_key in (None, given)
 
     def _answer(self, side: _Side, raw: bytes) -> Refuse | Raw:
-        scripted = self.server.scripted
+        scripted, received = self.server.scripted, time.perf_counter()
         if not self._key_fits():
             return side.error(401, "Incorrect API key provided.")
         try:
             headers = {name.lower(): value for name, value in self.headers.items()}
-            seen = side.read(json.loads(raw.decode()), raw, headers)
+            seen = replace(side.read(json.loads(raw.decode()), raw, headers), received=received)
             require(seen.body.get("stream") is True, "stream: the scripted model only streams")
             check_conversation(seen)
         except InvalidRequest as problem:

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from retinue.api.sessions.v1 import manifests_pb2 as pb
 from retinue.models.anthropic.request import DEFAULT_MAX_TOKENS
 from retinue.runtime.settings import Context
-from retinue.worker.domain.context.candidates import Item
-from retinue.worker.domain.context.entries import Entry
+from retinue.worker.domain.context.entries import Entry, Item
 from retinue.worker.domain.context.lessons import Count, Learned, Lessons
 
 # After an overflow that states no size, the conversation's part of the request shrinks to this share.

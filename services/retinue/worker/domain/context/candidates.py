@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 from retinue.api.sessions.v1 import manifests_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_GUARDIAN
@@ -12,16 +11,11 @@ from retinue.api.sessions.v1.turns_pb2 import TurnSnapshot
 from retinue.core.context import Candidate
 from retinue.models.rendering import tools_text
 from retinue.worker.domain.context.blocks import MINIMUM, Block
-from retinue.worker.domain.context.entries import Entry
+from retinue.worker.domain.context.entries import Item
 from retinue.worker.domain.context.estimates import MESSAGE_TOKENS, text_tokens
 from retinue.worker.domain.transcript import Transcript
 
 _SCHEMA_RULE = "When you are done, answer with one JSON value that fits this JSON Schema, and nothing else:"
-
-
-class Item(NamedTuple):
-    candidate: Candidate
-    source: Entry | Block
 
 
 @dataclass(frozen=True)
@@ -62,18 +56,16 @@ def gather(transcript: Transcript, blocks: Sequence[Block]) -> Gathered:
         else:
             # A block whose message has been summarised goes after the summary.
             placed[block.anchor if block.anchor in anchors else 0].append(item)
-    items += [
-        Item(each.candidate(reductions, pb.ORIGIN_KNOWLEDGE, False), each) for each in transcript.knowledge
-    ]
+    items += [each.item(reductions, pb.ORIGIN_KNOWLEDGE, False) for each in transcript.knowledge]
     if summary := transcript.summary:
         covers_this_turn = summary.record.summary.last_seq > started
-        items.append(Item(summary.candidate(reductions, pb.ORIGIN_SUMMARY, covers_this_turn), summary))
+        items.append(summary.item(reductions, pb.ORIGIN_SUMMARY, covers_this_turn))
     items += placed[0]
     for entry in transcript.entries:
         if entry.seq < started:
-            items.append(Item(entry.candidate(reductions, pb.ORIGIN_CONVERSATION, False), entry))
+            items.append(entry.item(reductions, pb.ORIGIN_CONVERSATION, False))
             continue
-        item = Item(entry.candidate(reductions, pb.ORIGIN_CURRENT_TURN, True), entry)
+        item = entry.item(reductions, pb.ORIGIN_CURRENT_TURN, True)
         beside = placed.get(entry.seq, ())
         items += [*beside, item] if entry.kind == "user_message" else [item, *beside]
     return Gathered(items, withheld)

@@ -7,8 +7,7 @@ from retinue.api.common.v1.parts_pb2 import Text
 from retinue.api.sessions.v1.journal_pb2 import Provenance, Record, Summary
 from retinue.runtime.settings import Context
 from retinue.worker.domain.context.budget import Gauge
-from retinue.worker.domain.context.candidates import Item
-from retinue.worker.domain.context.entries import Entry
+from retinue.worker.domain.context.entries import Entry, Item
 from retinue.worker.domain.transcript import Transcript
 
 # A summary's tags and note.

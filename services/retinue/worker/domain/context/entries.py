@@ -1,11 +1,13 @@
 """A record that the model may be shown, with its estimate kept from step to step."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from retinue.api.sessions.v1.manifests_pb2 import Origin
 from retinue.core.context import Candidate
 from retinue.models.model import Message
 from retinue.models.rendering import Reductions, Shown
+from retinue.worker.domain.context.blocks import Block
 from retinue.worker.domain.context.estimates import media_tokens, message_tokens
 
 
@@ -16,23 +18,30 @@ class Entry(Shown):
     group: str
     size: int
     media_tokens: int = 0
-    """As of the last `candidate`."""
+    """As of the last `item`."""
+    _reductions: Reductions | None = None
     _measured: tuple[Message, ...] | None = None
-    _candidate: Candidate | None = None
+    _item: "Item | None" = None
 
-    def candidate(self, reductions: Reductions, origin: Origin.ValueType, required: bool) -> Candidate:
-        messages, known = self.messages(reductions), self._candidate
-        if (
-            known is None
-            or messages is not self._measured
-            or (known.origin, known.required) != (origin, required)
-        ):
-            text = "\n".join(
-                part.text.value or part.tool_result.output.value for each in messages for part in each.parts
-            )
-            trust, tokens = self.record.provenance.trust, message_tokens(messages)
-            known = self._candidate = Candidate(
-                f"r{self.seq}", origin, trust, tokens, required, self.group, text
-            )
-            self._measured, self.media_tokens = messages, media_tokens(messages)
-        return known
+    def item(self, reductions: Reductions, origin: Origin.ValueType, required: bool) -> "Item":
+        """The same object while nothing changes, since each step asks for that of every entry."""
+        known = self._item
+        if known and known.candidate.origin == origin and known.candidate.required == required:
+            if reductions is self._reductions:
+                return known
+            if self.messages(reductions) is self._measured:
+                self._reductions = reductions
+                return known
+        messages = self.messages(reductions)
+        text = "\n".join(
+            part.text.value or part.tool_result.output.value for each in messages for part in each.parts
+        )
+        trust, tokens = self.record.provenance.trust, message_tokens(messages)
+        self._item = Item(Candidate(f"r{self.seq}", origin, trust, tokens, required, self.group, text), self)
+        self._reductions, self._measured, self.media_tokens = reductions, messages, media_tokens(messages)
+        return self._item
+
+
+class Item(NamedTuple):
+    candidate: Candidate
+    source: Entry | Block

@@ -7,7 +7,8 @@ from retinue.api.sessions.v1 import manifests_pb2 as pb
 from retinue.models.rendering import VERSION
 from retinue.worker.domain.context.blocks import Block
 from retinue.worker.domain.context.budget import Gauge
-from retinue.worker.domain.context.candidates import Gathered, Item
+from retinue.worker.domain.context.candidates import Gathered
+from retinue.worker.domain.context.entries import Item
 from retinue.worker.domain.transcript import Transcript
 
 
@@ -61,11 +62,12 @@ def _entries(items: Iterable[Item], real: Callable[[int], int]) -> Iterator[pb.M
 def _runs(items: Iterable[Item]) -> list[list[Item]]:
     """Each text alone, and records together while they are neighbours with one origin."""
     runs: list[list[Item]] = []
-    expected = None
+    origin = following = None
     for item in items:
-        place = None if isinstance(item.source, Block) else (item.candidate.origin, item.source.ordinal)
-        if place is None or place != expected:
+        candidate, source = item
+        ordinal = None if isinstance(source, Block) else source.ordinal
+        if ordinal is None or ordinal != following or candidate.origin != origin:
             runs.append([])
         runs[-1].append(item)
-        expected = place and (place[0], place[1] + 1)
+        origin, following = candidate.origin, None if ordinal is None else ordinal + 1
     return runs

@@ -12,8 +12,8 @@ from retinue.models.model import Failure, FailureKind
 from retinue.worker.domain.context import summaries
 from retinue.worker.domain.context.blocks import MINIMUM, Block
 from retinue.worker.domain.context.budget import LEAST_ROOM, Gauge
-from retinue.worker.domain.context.candidates import Item
 from retinue.worker.domain.context.compaction import Cut
+from retinue.worker.domain.context.entries import Item
 
 _STALLS = 2
 _LEFT_OUT = "The latest input was too large for the context and was left out."
@@ -26,9 +26,11 @@ class LastResort(Enum):
 
 
 def hopeless(model: str, gauge: Gauge, items: Sequence[Item]) -> Failure | None:
+    if gauge.fits:
+        return None
     removable = (each for each, source in items if isinstance(source, Block) and source.name not in MINIMUM)
     least = gauge.fixed - sum(each.tokens for each in removable if each.origin == ORIGIN_BLOCK)
-    if gauge.fits or least + LEAST_ROOM <= gauge.budget:
+    if least + LEAST_ROOM <= gauge.budget:
         return None
     message = (
         f"the instructions and tools alone take about {gauge.real(least)} tokens, leaving no room in the "

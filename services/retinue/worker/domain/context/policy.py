@@ -32,6 +32,8 @@ def share_out(conversation_share: float, candidates: Sequence[Candidate], budget
 
 def flaw(plan: Sequence[str], candidates: Sequence[Candidate], budget: int) -> str | None:
     """What is wrong with a plan."""
+    if list(plan) == [each.id for each in candidates] and _tokens(candidates) <= budget:
+        return None
     order = {each.id: index for index, each in enumerate(candidates)}
     chosen, last = set[str](), -1
     for name in plan:
