@@ -91,6 +91,7 @@ class Client:
         self.agents, self.manifests = _Blocking(client.agents), _Blocking(client.manifests)
         self.tenants, self.content = _Blocking(client.tenants), _Blocking(client.content)
         self.workspaces, self.execution = _Blocking(client.workspaces), _Blocking(client.execution)
+        self.memory = _Blocking(client.memory)
 
     def __enter__(self) -> Self:
         return self

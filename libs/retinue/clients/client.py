@@ -10,6 +10,7 @@ from typing import Any, Literal, Self, TypedDict, Unpack
 from retinue.api.common.v1.parts_pb2 import Blob
 from retinue.api.execution.v1.execution_pb2_grpc import ExecutionServiceStub
 from retinue.api.execution.v1.workspaces_pb2_grpc import WorkspaceServiceStub
+from retinue.api.memory.v1.memory_pb2_grpc import MemoryServiceStub
 from retinue.api.sessions.v1 import sessions_pb2 as pb
 from retinue.api.sessions.v1.agents_pb2 import Limits
 from retinue.api.sessions.v1.agents_pb2_grpc import AgentServiceStub
@@ -66,16 +67,16 @@ class AsyncClient:
         tenant: str | None = None,
         content_address: str | None = None,
         execution_address: str | None = None,
+        memory_address: str | None = None,
         patience: float = PATIENCE_SECONDS,
     ) -> None:
-        target = discover(
-            address, token, tenant, {"content": content_address, "execution": execution_address}
-        )
+        others = {"content": content_address, "execution": execution_address, "memory": memory_address}
+        target = discover(address, token, tenant, others)
         self._connections = {
             each: Connection(each, target.token, patience) for each in set(target.addresses.values())
         }
-        self._sessions, content, execution = (
-            self._connections[target.addresses[role]] for role in ("sessions", "content", "execution")
+        self._sessions, content, execution, memory = (
+            self._connections[target.addresses[role]] for role in ("sessions", *others)
         )
         channel = self._sessions.channel(target.tenant)
         self.sessions = SessionServiceStub(channel)
@@ -86,6 +87,7 @@ class AsyncClient:
         self.content = Content(content, target.tenant)
         self.workspaces = WorkspaceServiceStub(execution.channel(target.tenant))
         self.execution = ExecutionServiceStub(execution.channel(target.tenant))
+        self.memory = MemoryServiceStub(memory.channel(target.tenant))
 
     async def __aenter__(self) -> Self:
         return self

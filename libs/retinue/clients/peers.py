@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 from retinue.api.execution.v1.execution_pb2_grpc import ExecutionServiceStub
 from retinue.api.execution.v1.workspaces_pb2_grpc import WorkspaceServiceStub
+from retinue.api.memory.v1.memory_pb2_grpc import MemoryServiceStub
+from retinue.api.memory.v1.recall_pb2_grpc import RecallServiceStub
 from retinue.api.sessions.v1.manifests_pb2_grpc import ManifestServiceStub
 from retinue.api.sessions.v1.sessions_pb2_grpc import SessionServiceStub
 from retinue.api.sessions.v1.turns_pb2_grpc import TurnServiceStub
@@ -18,6 +20,8 @@ from retinue.runtime.tokens import ANY_TENANT, RenewedToken
 if TYPE_CHECKING:
     from retinue.api.execution.v1.execution_pb2_grpc import ExecutionServiceAsyncStub
     from retinue.api.execution.v1.workspaces_pb2_grpc import WorkspaceServiceAsyncStub
+    from retinue.api.memory.v1.memory_pb2_grpc import MemoryServiceAsyncStub
+    from retinue.api.memory.v1.recall_pb2_grpc import RecallServiceAsyncStub
     from retinue.api.sessions.v1.manifests_pb2_grpc import ManifestServiceAsyncStub
     from retinue.api.sessions.v1.sessions_pb2_grpc import SessionServiceAsyncStub
     from retinue.api.sessions.v1.turns_pb2_grpc import TurnServiceAsyncStub
@@ -33,6 +37,8 @@ class Peers:
             host.own(Connection(address, token, PATIENCE_SECONDS))
             for address in (addresses.sessions, addresses.content, addresses.execution)
         )
+        # A turn goes on without memory, so it must hear at once that memory is down.
+        self._memory = host.own(Connection(addresses.memory, token, patience=0))
 
     def sessions(self, tenant: str) -> SessionServiceAsyncStub:
         return SessionServiceStub(self._sessions.channel(tenant))
@@ -51,3 +57,9 @@ class Peers:
 
     def workspaces(self, tenant: str) -> WorkspaceServiceAsyncStub:
         return WorkspaceServiceStub(self._execution.channel(tenant))
+
+    def memory(self, tenant: str) -> MemoryServiceAsyncStub:
+        return MemoryServiceStub(self._memory.channel(tenant))
+
+    def recall(self, tenant: str) -> RecallServiceAsyncStub:
+        return RecallServiceStub(self._memory.channel(tenant))

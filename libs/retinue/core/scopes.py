@@ -10,6 +10,9 @@ CLIENT = (
     "content.read",
     "content.write",
     WORKSPACES,
+    "memory.read",
+    "memory.write",
+    "memory.export",
 )
 OPERATOR = "operator"
 # Held by Retinue's own services and by no client.

@@ -6,5 +6,7 @@ from enum import StrEnum
 class Role(StrEnum):
     CONTENT = "content"
     EXECUTION = "execution"
+    MEMORY = "memory"
     SESSIONS = "sessions"
+    GATEWAY = "gateway"
     WORKER = "worker"

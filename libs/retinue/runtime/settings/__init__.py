@@ -11,7 +11,9 @@ from retinue.runtime.home import Home
 from retinue.runtime.settings.commits import Commits
 from retinue.runtime.settings.context import Context
 from retinue.runtime.settings.execution import Execution
+from retinue.runtime.settings.gateway import Gateway
 from retinue.runtime.settings.git import Git
+from retinue.runtime.settings.memory import Memory
 from retinue.runtime.settings.section import DAY, ModelName
 from retinue.runtime.settings.services import (
     Auth,
@@ -32,6 +34,7 @@ __all__ = [
     "Database",
     "Execution",
     "Git",
+    "Memory",
     "Provider",
     "Settings",
     "Temporal",
@@ -69,6 +72,8 @@ class Settings(BaseSettings):
     execution: Execution = Execution()
     git: Git = Git()
     commits: Commits = Commits()
+    memory: Memory = Memory()
+    gateway: Gateway = Gateway()
     worker: Worker = Worker()
 
     @classmethod

@@ -23,6 +23,8 @@ class Services(Section):
     """Where the other roles reach content."""
     execution: str = "127.0.0.1:7820"
     """Where the other roles reach execution."""
+    memory: str = "127.0.0.1:7820"
+    """Where the other roles reach memory."""
 
 
 class Auth(Section):

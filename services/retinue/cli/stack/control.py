@@ -21,9 +21,9 @@ READY_SECONDS = 120
 TRIES = 3
 # What a process calls must outlast it.
 _STOP_ORDER = (
-    (Role.WORKER, TOGETHER),
+    (Role.GATEWAY, Role.WORKER, TOGETHER),
     (Role.EXECUTION,),
-    (Role.SESSIONS, Role.CONTENT),
+    (Role.SESSIONS, Role.CONTENT, Role.MEMORY),
     ("temporal", "postgres"),
 )
 

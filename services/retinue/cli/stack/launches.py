@@ -17,7 +17,7 @@ from retinue.runtime.home import Home
 
 TOGETHER = "retinue"
 _TEMPORAL_TUNING = ("history.transferProcessorMaxPollRPS=1000", "system.enableActivityEagerExecution=true")
-_SERVICES = (Role.SESSIONS, Role.CONTENT, Role.EXECUTION)
+_SERVICES = (Role.SESSIONS, Role.CONTENT, Role.EXECUTION, Role.MEMORY)
 
 
 def launches(home: Home, state: State, programs: Path, namespace: str) -> list[Launch]:
@@ -31,7 +31,8 @@ def endpoints(home: Home, state: State) -> dict[str, str | None]:
         "grpc": _address(state, Role.SESSIONS),
         "content": _address(state, Role.CONTENT),
         "execution": _address(state, Role.EXECUTION),
-        "http": None,
+        "memory": _address(state, Role.MEMORY),
+        "http": f"http://{state.address('http')}",
         "temporal": state.address("temporal"),
         "temporal_ui": f"http://{state.address('temporal_ui')}",
         "postgres": postgres.url(home, state),
@@ -64,8 +65,9 @@ def _roles(home: Home, state: State, name: str, roles: list[Role]) -> Launch:
         "RETINUE_HOME": str(home.path.resolve()),
         "RETINUE_AUTH__SIGNING_KEY": secret(home.signing_key),
         "RETINUE_SERVER__LISTEN": state.address(port),
+        "RETINUE_GATEWAY__LISTEN": state.address("http"),
         "RETINUE_TEMPORAL__ADDRESS": state.address("temporal"),
-        "RETINUE_DATABASE__URL": "" if roles == [Role.WORKER] else postgres.url(home, state),
+        "RETINUE_DATABASE__URL": postgres.url(home, state) if set(roles) & set(_SERVICES) else "",
         **{f"RETINUE_SERVICES__{role.upper()}": _address(state, role) for role in _SERVICES},
     }
     command = [sys.executable, "-P", "-m", "retinue.cli", "serve", *(role.value for role in roles)]
@@ -73,7 +75,7 @@ def _roles(home: Home, state: State, name: str, roles: list[Role]) -> Launch:
         name,
         command,
         home.path,
-        (port,),
+        (port, "http") if Role.GATEWAY in roles else (port,),
         partial(_serves, state.address(port), ""),
         environment,
         inherits=True,

@@ -15,9 +15,12 @@ from retinue.runtime.home import Home, write_privately
 
 DEFAULT_PORTS = {
     "sessions": 7820,
-    "content": 7821,
+    "http": 7821,
     "execution": 7822,
     "worker": 7823,
+    "content": 7824,
+    "memory": 7825,
+    "gateway": 7826,
     "postgres": 7832,
     "temporal": 7233,
     "temporal_ui": 8233,

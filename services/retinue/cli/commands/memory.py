@@ -1,0 +1,269 @@
+"""`retinue memory`."""
+
+import secrets
+import sys
+from datetime import datetime
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from retinue.cli.connecting import connect, every
+from retinue.cli.terminal import (
+    AsJson,
+    enum_word,
+    harmless,
+    plain,
+    print_json,
+    print_table,
+    say,
+    text_argument,
+    write,
+)
+from retinue.core.errors import InvalidArgument
+
+if TYPE_CHECKING:
+    from retinue.api.memory.v1.values_pb2 import Hit, Item, Segment
+
+app = typer.Typer(name="memory", help="What is remembered across sessions.", no_args_is_help=True)
+_KINDS = (
+    "preference profile project decision todo fact constraint relationship event opinion instruction style"
+)
+Kind = StrEnum("Kind", _KINDS)  # type: ignore[misc]
+Outcome = StrEnum("Outcome", "keep_existing keep_new merge dismiss")
+
+
+def _option(description: str) -> Any:
+    return typer.Option(help=description, callback=text_argument)
+
+
+def _argument(description: str) -> Any:
+    return typer.Argument(help=description, callback=text_argument)
+
+
+@app.command()
+def add(
+    text: Annotated[str, _argument("What to remember; - reads it from stdin.")],
+    kind: Annotated[
+        Kind | None, typer.Option(help="Enter it as an item of this kind, not a message.")
+    ] = None,
+    subject: Annotated[str, _option("What the item is about.")] = "",
+    project: Annotated[str, _option("The project that the item belongs to.")] = "",
+    conversation: Annotated[str, _option("The message's conversation.")] = "notes",
+    speaker: Annotated[str, _option("Who said the message.")] = "",
+) -> None:
+    """Keep a message or an item, and print its id."""
+    from retinue.api.memory.v1 import memory_pb2 as pb
+    from retinue.api.memory.v1 import values_pb2 as values
+
+    text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if text == "-" else text
+    if not text.strip():
+        raise InvalidArgument("there is no text to remember")
+    with connect() as client:
+        if kind or subject or project:
+            sort = values.ItemKind.Value(f"ITEM_KIND_{kind or 'fact'}".upper())
+            claim = values.Claim(kind=sort, subject=subject, statement=text)
+            item = client.memory.AddItem(pb.AddItemRequest(claim=claim, project=project)).item
+            if item.status == values.ITEM_STATUS_PENDING_CLARIFICATION:
+                say("It differs from an earlier item, and waits in `retinue memory conflicts`.")
+            print(item.id)
+        else:
+            message = values.Message(id=secrets.token_hex(6), speaker=speaker, text=text, channel="cli")
+            _warn(
+                client.memory.AddMessages(
+                    pb.AddMessagesRequest(conversation=conversation, messages=[message])
+                )
+            )
+            print(message.id)
+
+
+@app.command()
+def search(
+    query: Annotated[str, _argument("A question or some words.")],
+    limit: Annotated[int, typer.Option(min=1, max=200, help="The most hits.")] = 10,
+    as_of: Annotated[str, _option("What held at this date or time, such as 2026-03-01.")] = "",
+    project: Annotated[str, _option("Also search this project's items.")] = "",
+    rerank: Annotated[bool, typer.Option("--rerank", help="Have a cross-encoder read the best.")] = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Show how each score came about.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find messages and items, best first."""
+    from retinue.api.memory.v1 import memory_pb2 as pb
+
+    ranking = pb.RANKING_RERANKED if rerank else pb.RANKING_UNSPECIFIED
+    request = pb.SearchMemoryRequest(query=query, limit=limit, project=project, ranking=ranking)
+    if as_of:
+        try:
+            request.as_of.FromDatetime(datetime.fromisoformat(as_of).astimezone())
+        except (ValueError, OverflowError):
+            raise InvalidArgument(f"--as-of {as_of!r} is not a date or time like 2026-03-01T09:00") from None
+    with connect() as client:
+        found = client.memory.SearchMemory(request)
+    _warn(found)
+    if as_json:
+        print_json({"hits": list(map(plain, found.hits)), "degraded": list(found.degraded)})
+        return
+    for hit in found.hits:
+        write(harmless(_shown(hit, explain)))
+
+
+@app.command("list")
+def list_memory(
+    messages: Annotated[bool, typer.Option("--messages", help="List messages instead of items.")] = False,
+    history: Annotated[bool, typer.Option("--all", help="Also items that wait or no longer hold.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List items, newest first, or messages, oldest first."""
+    from retinue.api.memory.v1 import memory_pb2 as pb
+    from retinue.api.memory.v1.values_pb2 import ITEM_STATUS_ACTIVE, ITEM_STATUS_UNSPECIFIED
+
+    with connect() as client:
+        if messages:
+            found = list(every(client.memory.ListSegments, pb.ListSegmentsRequest(), "segments"))
+        else:
+            request = pb.ListItemsRequest(status=ITEM_STATUS_UNSPECIFIED if history else ITEM_STATUS_ACTIVE)
+            found = list(every(client.memory.ListItems, request, "items"))
+    if as_json:
+        print_json(list(map(plain, found)))
+    elif messages:
+        rows = ((each.conversation, each.message.id, _speaker(each), each.message.text) for each in found)
+        print_table(("CONVERSATION", "ID", "SPEAKER", "TEXT"), rows)
+    else:
+        cells = ((each.id, _kind(each), _status(each), each.scope, each.statement) for each in found)
+        print_table(("ID", "KIND", "STATUS", "SCOPE", "STATEMENT"), cells)
+
+
+@app.command()
+def correct(
+    item: Annotated[str, _argument("The item's id.")],
+    statement: Annotated[str, _argument("What is so instead.")],
+) -> None:
+    """Supersede an item, and print the id of its successor."""
+    from retinue.api.memory.v1.memory_pb2 import CorrectItemRequest
+
+    with connect() as client:
+        print(client.memory.CorrectItem(CorrectItemRequest(id=item, statement=statement)).item.id)
+
+
+@app.command()
+def forget(
+    item: Annotated[str, _argument("An item's id. The messages that it came from go too.")] = "",
+    session: Annotated[str, _option("A session's name or id.")] = "",
+    conversation: Annotated[str, _option("A conversation.")] = "",
+    message: Annotated[str, _option("Only this message of the session or conversation.")] = "",
+    everything: Annotated[bool, typer.Option("--everything", help="All of the tenant's memory.")] = False,
+) -> None:
+    """Delete from memory for good. Sessions' journals stay; `retinue sessions purge` deletes one too."""
+    from retinue.api.memory.v1.memory_pb2 import ForgetRequest
+    from retinue.api.memory.v1.values_pb2 import Source
+    from retinue.api.sessions.v1.sessions_pb2 import GetSessionRequest
+
+    if sum(map(bool, (item, session, conversation, everything))) != 1 or (message and (item or everything)):
+        raise InvalidArgument("name one of an item, --session, --conversation and --everything")
+    with connect() as client:
+        if session:
+            conversation = client.sessions.GetSession(GetSessionRequest(session=session)).session.id
+        if message:
+            request = ForgetRequest(message=Source(conversation=conversation, message_id=message))
+        elif conversation:
+            request = ForgetRequest(conversation=conversation)
+        else:
+            request = ForgetRequest(item=item) if item else ForgetRequest(everything=True)
+        gone = client.memory.Forget(request)
+    say(f"Forgotten: segments {gone.segments}, items {gone.items}.")
+
+
+@app.command()
+def conflicts(as_json: AsJson = False) -> None:
+    """List the pairs of items of which only you can say which holds."""
+    from retinue.api.memory.v1.memory_pb2 import ListConflictsRequest
+
+    with connect() as client:
+        found = list(every(client.memory.ListConflicts, ListConflictsRequest(), "conflicts"))
+    if as_json:
+        print_json(list(map(plain, found)))
+    else:
+        rows = ((each.id, each.existing.statement, each.newcomer.statement) for each in found)
+        print_table(("ID", "EXISTING", "NEW"), rows)
+
+
+@app.command()
+def resolve(
+    conflict: Annotated[str, _argument("From `retinue memory conflicts`.")],
+    outcome: Outcome,
+    statement: Annotated[str, _option("For a merge: one statement in place of both.")] = "",
+) -> None:
+    """End a conflict."""
+    from retinue.api.memory.v1.memory_pb2 import ResolveConflictRequest
+    from retinue.api.memory.v1.values_pb2 import Resolution
+
+    request = ResolveConflictRequest(
+        id=conflict, resolution=Resolution.Value(f"RESOLUTION_{outcome.upper()}"), statement=statement
+    )
+    with connect() as client:
+        client.memory.ResolveConflict(request)
+
+
+@app.command()
+def export() -> None:
+    """Print everything that is kept, private sessions' too, as JSON Lines."""
+    from retinue.api.memory.v1.memory_pb2 import ExportMemoryRequest
+
+    with connect() as client:
+        for line in client.memory.ExportMemory(ExportMemoryRequest()):
+            print_json(plain(line))
+
+
+@app.command()
+def backfill() -> None:
+    """Have the model read entities and relations out of stored messages, and print the workflow's id."""
+    from retinue.api.memory.v1.memory_pb2 import BackfillRelationsRequest
+
+    with connect() as client:
+        print(client.memory.BackfillRelations(BackfillRelationsRequest()).workflow_id)
+
+
+def _warn(response: Any) -> None:
+    for reason in response.degraded:
+        say(f"degraded: {reason}")
+
+
+def _shown(hit: "Hit", explain: bool) -> str:
+    item, segment = hit.item, hit.segment
+    if hit.HasField("item"):
+        heading, text = f"{item.valid_from.ToDatetime():%Y-%m-%d}  {_kind(item)}  {item.id}", item.statement
+    else:
+        place = f"{segment.conversation} {segment.message.id}" + "  (since changed)" * hit.outdated
+        heading, text = (
+            f"{segment.message.time.ToDatetime():%Y-%m-%d}  {_speaker(segment)}  {place}",
+            segment.message.text,
+        )
+    lines = [f"{hit.score:6.2f}  {heading}", *text.strip().splitlines()]
+    if explain:
+        signals = sorted(hit.signals.items(), key=lambda signal: -abs(signal[1]))
+        lines.append(
+            f"[found by {', '.join(hit.found_by)}: {', '.join(f'{n} {v:+.2f}' for n, v in signals)}]"
+        )
+    return "\n        ".join(lines) + "\n"
+
+
+def _speaker(segment: "Segment") -> str:
+    from retinue.api.memory.v1.values_pb2 import Author
+    from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_GUARDIAN, TrustClass
+
+    message = segment.message
+    name = message.speaker or enum_word(Author.Name(message.author), "AUTHOR_")
+    origin = enum_word(TrustClass.Name(message.trust), "TRUST_CLASS_")
+    return name if message.trust == TRUST_CLASS_GUARDIAN else f"{name} ({origin})"
+
+
+def _kind(item: "Item") -> str:
+    from retinue.api.memory.v1.values_pb2 import ItemKind
+
+    return enum_word(ItemKind.Name(item.kind), "ITEM_KIND_")
+
+
+def _status(item: "Item") -> str:
+    from retinue.api.memory.v1.values_pb2 import ItemStatus
+
+    return enum_word(ItemStatus.Name(item.status), "ITEM_STATUS_")

@@ -1,0 +1,66 @@
+"""Puts the gateway together."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import Iterator
+from importlib.metadata import version
+
+import uvicorn
+from fastapi import FastAPI
+
+from retinue.core.errors import FailedPrecondition
+from retinue.gateway import errors
+from retinue.gateway.routes import ROUTERS
+from retinue.gateway.upstream import Upstream
+from retinue.runtime.host import Host
+
+
+async def install(host: Host) -> None:
+    # The pages that would show the OpenAPI document load their scripts from other hosts.
+    api = FastAPI(title="Retinue", version=version("retinue"), docs_url=None, redoc_url=None)
+    api.state.tokens, api.state.upstream = host.tokens, Upstream(host)
+    errors.install(api)
+    for router in ROUTERS:
+        api.include_router(router)
+    host.own_caller(_Serving(api, host))
+
+
+class _Serving(uvicorn.Server):
+    def __init__(self, api: FastAPI, host: Host) -> None:
+        drain = int(host.settings.server.drain_seconds)
+        super().__init__(
+            uvicorn.Config(
+                api,
+                log_config=None,
+                access_log=False,
+                lifespan="off",
+                ws="none",
+                timeout_graceful_shutdown=drain,
+            )
+        )
+        # It listens from here on, so the gateway can be reached by the time that the process reports health.
+        self._task = asyncio.create_task(self.serve([_listen(host.settings.gateway.listen)]))
+        self._task.add_done_callback(lambda _: host.stopping.set())
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are the host's."""
+        yield
+
+    async def aclose(self) -> None:
+        self.should_exit = True
+        await self._task
+
+
+def _listen(address: str) -> socket.socket:
+    name, _, port = address.rpartition(":")
+    family = socket.AF_INET6 if ":" in name else socket.AF_INET
+    try:
+        listener = socket.create_server((name.strip("[]"), int(port)), family=family)
+    except (OSError, OverflowError):
+        message = f"cannot listen on {address}; free that port or set gateway.listen"
+        raise FailedPrecondition(message, "CANNOT_LISTEN") from None
+    # Connections inherit this. Without it, a response's body waits for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

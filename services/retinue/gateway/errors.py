@@ -1,0 +1,77 @@
+"""The one place where an error becomes an HTTP status and a JSON body."""
+
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from retinue.core.errors import InvalidArgument, RetinueError
+from retinue.core.text import one_line
+
+MAX_PROBLEMS = 5
+_BY_CODE = {
+    "INVALID_ARGUMENT": 400,
+    "OUT_OF_RANGE": 400,
+    "UNAUTHENTICATED": 401,
+    "PERMISSION_DENIED": 403,
+    "NOT_FOUND": 404,
+    "ALREADY_EXISTS": 409,
+    "ABORTED": 409,
+    "FAILED_PRECONDITION": 409,
+    "RESOURCE_EXHAUSTED": 429,
+    "UNIMPLEMENTED": 501,
+    "UNAVAILABLE": 503,
+}
+_BY_REASON = {"REQUEST_TOO_LARGE": 413}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+class Problem(BaseModel):
+    code: str
+    reason: str
+    message: str
+
+
+class Refusal(BaseModel):
+    error: Problem
+
+
+DOCUMENTED: dict[int | str, dict[str, Any]] = {"default": {"model": Refusal, "description": "An error"}}
+
+
+def install(api: FastAPI) -> None:
+    for kind in (RetinueError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
+        api.add_exception_handler(kind, _answer)
+
+
+async def _answer(request: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, HTTPException):
+        name, message = HTTPStatus(error.status_code).name, f"{error.detail}; /openapi.json lists the routes"
+        return _response(error.status_code, Problem(code=name, reason=name, message=message), error.headers)
+    known = _typed(error)
+    status = _BY_REASON.get(known.reason) or _BY_CODE.get(known.code, 500)
+    problem = Problem(code=known.code, reason=known.reason, message=known.message)
+    return _response(status, problem, _HEADERS.get(status))
+
+
+def _typed(error: Exception) -> RetinueError:
+    if isinstance(error, RequestValidationError):
+        problems = (
+            f"{'.'.join(map(str, each['loc'][1:] or each['loc']))}: {each['msg']}"
+            for each in error.errors()[:MAX_PROBLEMS]
+        )
+        return InvalidArgument(one_line("; ".join(problems), 1000), "INVALID_REQUEST")
+    if isinstance(error, ClientDisconnect):
+        return InvalidArgument("the body was cut short", "INVALID_REQUEST")
+    if isinstance(error, RetinueError):
+        return error
+    return RetinueError("the request hit a bug in Retinue; the gateway's log has the details")
+
+
+def _response(status: int, problem: Problem, headers: Any) -> JSONResponse:
+    return JSONResponse(Refusal(error=problem).model_dump(), status, headers)

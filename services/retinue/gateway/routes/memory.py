@@ -1,0 +1,138 @@
+"""The routes of the memory service."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from google.protobuf.timestamp_pb2 import Timestamp
+from pydantic import AwareDatetime, ConfigDict, Field
+
+from retinue.api.memory.v1 import memory_pb2 as pb
+from retinue.api.memory.v1 import values_pb2 as values
+from retinue.api.memory.v1.memory_pb2_grpc import MemoryServiceStub
+from retinue.api.sessions.v1.journal_pb2 import TrustClass
+from retinue.gateway.intake import Shape, router_for
+from retinue.gateway.upstream import Services
+
+router = router_for("/v1/memory", "memory")
+Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
+Time = Annotated[AwareDatetime, Field(gt=datetime(2, 1, 1, tzinfo=UTC), lt=datetime(9999, 1, 1, tzinfo=UTC))]
+Trust = Literal["guardian", "trusted_contact", "unknown"]
+
+
+class Message(Shape):
+    # Messages often come straight from another system's export.
+    model_config = ConfigDict(extra="ignore")
+
+    id: Name
+    """Unique within the conversation."""
+    speaker: str | None = None
+    text: str
+    time: Time | None = None
+    """In RFC 3339. Left out, it is now."""
+    trust: Trust = "guardian"
+    """Only the guardian's messages are ever recalled unasked."""
+
+
+class Messages(Shape):
+    conversation: Name
+    messages: list[Message] = Field(max_length=10_000, fail_fast=True)
+    """In the order in which they were said."""
+
+
+class Added(Shape):
+    added: int
+    """How many were new."""
+    degraded: list[str]
+    """Why some can be found only by their words for now."""
+
+
+class Search(Shape):
+    query: str
+    limit: int = Field(10, ge=1, le=200)
+    as_of: Time | None = None
+    """Leave out what was said later."""
+    rerank: bool = False
+    """Have a cross-encoder read the best hits: surer of the first, and several times slower."""
+
+
+class Source(Shape):
+    conversation: str
+    message_id: str
+
+
+class Said(Shape):
+    text: str
+    """The message, or one piece of a long one."""
+    source: Source
+    speaker: str
+    time: datetime
+    trust: str
+
+
+class Hit(Said):
+    score: float
+    before: Said | None
+    after: Said | None
+
+
+class Found(Shape):
+    hits: list[Hit]
+    """Best first, and at most one for a message."""
+    degraded: list[str]
+    """What failed or was not ready, if the hits may be worse than usual."""
+
+
+@router.post("/messages")
+async def add_messages(body: Messages, services: Services) -> Added:
+    """Keep messages. They are searchable at once, and the same conversation and id again adds nothing."""
+    messages = (
+        values.Message(
+            id=each.id,
+            speaker=each.speaker or "",
+            text=each.text,
+            time=_timestamp(each.time),
+            trust=TrustClass.Value(f"TRUST_CLASS_{each.trust.upper()}"),
+        )
+        for each in body.messages
+    )
+    request = pb.AddMessagesRequest(conversation=body.conversation, messages=messages)
+    response = await MemoryServiceStub(services.channel("memory")).AddMessages(request)
+    return Added(added=response.added, degraded=list(response.degraded))
+
+
+@router.post("/search")
+async def search(body: Search, services: Services) -> Found:
+    """Find the messages that best answer a query."""
+    request = pb.SearchMemoryRequest(
+        query=body.query,
+        limit=body.limit,
+        as_of=_timestamp(body.as_of),
+        corpus=pb.CORPUS_MESSAGES,
+        ranking=pb.RANKING_RERANKED if body.rerank else pb.RANKING_UNSPECIFIED,
+    )
+    response = await MemoryServiceStub(services.channel("memory")).SearchMemory(request)
+    return Found(hits=list(map(_hit, response.hits)), degraded=list(response.degraded))
+
+
+def _hit(hit: values.Hit) -> Hit:
+    before, after = (_said(each) if each.conversation else None for each in (hit.before, hit.after))
+    return Hit(**dict(_said(hit.segment)), score=hit.score, before=before, after=after)
+
+
+def _said(segment: values.Segment) -> Said:
+    message = segment.message
+    return Said(
+        text=message.text,
+        source=Source(conversation=segment.conversation, message_id=message.id),
+        speaker=message.speaker,
+        time=message.time.ToDatetime(UTC),
+        trust=TrustClass.Name(message.trust).removeprefix("TRUST_CLASS_").lower(),
+    )
+
+
+def _timestamp(time: datetime | None) -> Timestamp | None:
+    if time is None:
+        return None
+    stamp = Timestamp()
+    stamp.FromDatetime(time)
+    return stamp

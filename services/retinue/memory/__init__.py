@@ -1,0 +1,1 @@
+"""The memory service: what was said, what it means, and finding both again."""

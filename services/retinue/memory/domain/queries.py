@@ -1,0 +1,91 @@
+"""Reading a query against the statistics of the shelves that it may see."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from retinue.memory.domain import dates
+from retinue.memory.domain.dates import Period
+from retinue.memory.domain.terms import ROOT_MARK, key_of, speaker_terms, terms_of, words_of
+
+MAX_TERMS = 48
+# How many postings one search reads, which is what keeps its cost level as a tenant grows.
+MAX_POSTINGS = 12_000
+LONGEST_NAME = 6
+_ROOT_WEIGHT = 0.5
+# A speaker's name mostly occurs in what others say to them.
+_NAME_WEIGHT = 0.1
+_WORD = re.compile(r"(\w+)(?:['\u2019]s\b)?")
+
+
+@dataclass(frozen=True)
+class Statistics:
+    entries: int
+    mean_length: float
+    frequencies: Mapping[int, int]
+    """How many entries have each of the query's terms."""
+
+
+@dataclass(frozen=True)
+class Query:
+    topic: str
+    """The text without the speakers' names, which would otherwise outweigh what is asked about them."""
+    weights: dict[int, float]
+    """Of the terms that occur, rarest first."""
+    speakers: frozenset[int]
+    periods: list[Period]
+    asks_when: bool
+    now: datetime
+    statistics: Statistics
+
+    def leading_terms(self) -> list[int]:
+        """The rarest terms, which propose candidates. The others only add to their scores."""
+        leading: list[int] = []
+        postings = 0
+        for term in self.weights:
+            postings += self.statistics.frequencies[term]
+            if leading and postings > MAX_POSTINGS:
+                break
+            leading.append(term)
+        return leading
+
+
+def keys_in(text: str) -> list[int]:
+    """Every term of which `read` needs the frequency."""
+    return list({key_of(term) for term in (*terms_of(text), *speaker_terms(text))})
+
+
+def names_in(text: str) -> list[int]:
+    """The key of every run of words that could be an entity's name."""
+    words = words_of(text)[:300]
+    spans = ((start, start + length) for start in range(len(words)) for length in range(1, LONGEST_NAME + 1))
+    return list({key_of(" ".join(words[start:end])) for start, end in spans})
+
+
+def read(text: str, statistics: Statistics, now: datetime, *, by_speaker: bool) -> Query:
+    counts = statistics.frequencies
+    speakers = {term for term in speaker_terms(text) if key_of(term) in counts}
+    shares = {term: _ROOT_WEIGHT if term.endswith(ROOT_MARK) else 1.0 for term in terms_of(text)}
+    shares |= dict.fromkeys(speakers, 1.0)
+    topic = text
+    if by_speaker and speakers:
+        topic = _WORD.sub(lambda word: "" if speakers & set(speaker_terms(word[1])) else word[0], text)
+        kept = set(terms_of(topic))
+        shares = {term: share if term in kept else _NAME_WEIGHT * share for term, share in shares.items()}
+    known = {key_of(term): share for term, share in shares.items() if key_of(term) in counts}
+    rarest = sorted(known, key=lambda key: (counts[key], key))[:MAX_TERMS]
+    return Query(
+        topic=topic if words_of(topic) else text,
+        weights={key: known[key] * _rarity(counts[key], statistics.entries) for key in rarest},
+        speakers=frozenset(map(key_of, speakers)),
+        periods=dates.periods_in(text, now.date()),
+        asks_when=dates.asks_when(text),
+        now=now,
+        statistics=statistics,
+    )
+
+
+def _rarity(frequency: int, entries: int) -> float:
+    return math.log(1 + (max(0, entries - frequency) + 0.5) / (frequency + 0.5))

@@ -1,0 +1,1 @@
+"""The small models that turn text into vectors and judge relevance."""

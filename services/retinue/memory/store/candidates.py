@@ -1,0 +1,178 @@
+"""The searches that propose candidates. Each reads a bounded number of rows, however large the tenant."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, time, timedelta
+from typing import Any
+
+from pgvector import HalfVector
+from sqlalchemy import ColumnElement, TextClause, bindparam, exists, func, select, text
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from retinue.api.memory.v1.values_pb2 import ITEM_STATUS_ACTIVE, ITEM_STATUS_PENDING_CLARIFICATION
+from retinue.memory.domain.dates import DAYS_AFTER, Period
+from retinue.memory.domain.gates import Holds, View
+from retinue.memory.domain.queries import MAX_POSTINGS, Query, Statistics
+from retinue.memory.domain.ranking import K1, WINDOW, B
+from retinue.memory.encoders.embedders import Probe
+from retinue.memory.store.segments import COLUMNS
+from retinue.memory.store.shelves import among
+from retinue.memory.store.tables import AnyRow, AnyText, frequencies, shelves, vectors
+
+RECENT = 8
+MAX_IN_PERIOD = 1500
+# A plan is made for each search: only then is a shelf's own index seen to apply.
+_PLANNING = text("""
+    SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true),
+           set_config('max_parallel_workers_per_gather', '0', true),
+           set_config('enable_seqscan', 'off', true),
+           set_config('hnsw.ef_search', '100', true), set_config('hnsw.iterative_scan', 'relaxed_order', true)
+""")
+_VECTOR = "CAST(:vector AS halfvec)"
+# Of the entry `e`.
+_SIMILARITY = f"""
+    SELECT CASE model WHEN :model THEN -(vector <#> {_VECTOR}) END FROM memory.vectors WHERE entry = e.id
+"""
+
+
+async def shelves_in(tx: AsyncConnection, view: View) -> Sequence[AnyRow]:
+    query = select(shelves).filter_by(tenant=view.tenant).where(shelves.c.scope.in_(view.scopes))
+    return (await tx.execute(query.where(shelves.c.holds.in_([each.value for each in view.holds])))).all()
+
+
+async def statistics_of(tx: AsyncConnection, seen: Sequence[AnyRow], terms: Iterable[int]) -> Statistics:
+    query = select(frequencies.c.term, func.sum(frequencies.c.entries)).group_by(frequencies.c.term)
+    query = query.where(
+        among(frequencies.c.shelf, (each.id for each in seen)), among(frequencies.c.term, terms)
+    )
+    count, length = sum(each.entries for each in seen), sum(each.length for each in seen)
+    return Statistics(count, max(1, length / count), {row[0]: row[1] for row in await tx.execute(query)})
+
+
+class Finder:
+    """One search's queries, within one transaction."""
+
+    def __init__(
+        self, tx: AsyncConnection, view: View, seen: Sequence[AnyRow], query: Query, probe: Probe | None
+    ) -> None:
+        self._tx, self._shelves, self._query, self._probe = tx, seen, query, probe
+        self._visible = _visible(view, any(each.holds == Holds.ITEMS for each in seen))
+        self._values = dict(
+            shelves=[each.id for each in seen],
+            as_of=view.as_of,
+            conversation=view.except_conversation,
+            model=probe.model if probe else None,
+            vector=HalfVector(probe.vector).to_text() if probe else None,
+        )
+
+    async def begin(self) -> None:
+        await self._tx.execute(_PLANNING)
+
+    async def lexical(self, count: int) -> list[int]:
+        terms = self._query.leading_terms()
+        scored = f"""
+            SELECT entry, -sum(weight * count / (count + {K1} * (1 - {B} + {B} * length / :mean))) AS distance
+            FROM unnest(CAST(:terms AS bigint[]), CAST(:weights AS float[])) AS asked (term, weight),
+                 unnest(CAST(:shelves AS bigint[])) AS seen (shelf),
+            LATERAL (SELECT entry, CAST(count AS float), CAST(length AS float) FROM memory.postings p
+                     WHERE (p.shelf, p.term) = (seen.shelf, asked.term)
+                     ORDER BY entry DESC LIMIT {MAX_POSTINGS}) posted
+            GROUP BY entry ORDER BY distance, entry DESC
+        """
+        weights, mean = [self._query.weights[term] for term in terms], self._query.statistics.mean_length
+        return await self._best(scored, count, terms=terms, weights=weights, mean=float(mean))
+
+    async def semantic(self, count: int) -> list[int]:
+        found: list[int] = []
+        for shelf in self._shelves if self._probe else ():
+            nearest = []
+            if self._probe and shelf.indexed_model == self._probe.model:
+                indexed = f"CAST(vector AS halfvec({len(self._probe.vector)}))"
+                nearest = await self._best(_nearest(indexed), count, shelf=shelf.id)
+            # The index gives up if too much of what it finds is out of view.
+            if len(nearest) < count:
+                nearest = await self._best(_nearest("vector"), count, shelf=shelf.id)
+            found += nearest
+        return found
+
+    async def within(self, period: Period, count: int) -> list[int]:
+        start = datetime.combine(period.first, time(), UTC)
+        length = period.last - period.first + timedelta(1 + DAYS_AFTER)
+        scored = f"""
+            SELECT id AS entry, -({_SIMILARITY}) AS distance
+            FROM unnest(CAST(:shelves AS bigint[])) AS seen (shelf),
+            LATERAL (SELECT id FROM memory.entries e WHERE e.shelf = seen.shelf
+                     AND time >= :start AND time < CAST(:start AS timestamptz) + :length
+                     ORDER BY time LIMIT {MAX_IN_PERIOD}) e
+            ORDER BY distance, entry
+        """
+        return await self._best(scored, count, start=start, length=length)
+
+    async def recent(self) -> list[int]:
+        return await self._ids(f"""
+            SELECT id FROM unnest(CAST(:shelves AS bigint[])) AS seen (shelf),
+            LATERAL (SELECT id FROM memory.entries e WHERE e.shelf = seen.shelf AND time <= :now
+                     AND {self._visible} ORDER BY time DESC LIMIT {RECENT}) latest
+        """, now=self._query.now)  # fmt: skip
+
+    async def around(self, seeds: Iterable[int]) -> Sequence[AnyRow]:
+        """The seeds that are in view and their neighbours, each with its matches and similarity."""
+        sql = f"""
+            WITH seeds AS (SELECT id, shelf, conversation, position FROM memory.entries
+                           WHERE id = ANY(CAST(:seeds AS bigint[]))),
+            wanted AS (
+                SELECT id FROM seeds UNION SELECT near.id FROM seeds s,
+                LATERAL (SELECT id FROM memory.entries WHERE (shelf, conversation) = (s.shelf, s.conversation)
+                         AND position BETWEEN s.position + {min(WINDOW)} AND s.position + {max(WINDOW)}
+                         OFFSET 0) near
+            )
+            SELECT {", ".join(f"e.{column.name}" for column in COLUMNS)}, cardinality(terms) AS length,
+                   ARRAY(SELECT t FROM unnest(terms) t WHERE t = ANY(CAST(:terms AS bigint[]))) AS matches,
+                   ({_SIMILARITY}) AS similarity
+            FROM wanted, LATERAL (SELECT * FROM memory.entries WHERE id = wanted.id OFFSET 0) e
+            WHERE e.shelf = ANY(CAST(:shelves AS bigint[])) AND {self._visible}
+        """
+        terms = [*self._query.weights, *self._query.speakers]
+        typed = self._statement(sql).columns(**{column.name: column.type for column in COLUMNS})
+        return (await self._tx.execute(typed, self._values | dict(seeds=list(seeds), terms=terms))).all()
+
+    async def any_vector(self, which: ColumnElement[bool]) -> bool:
+        on_shelves = among(vectors.c.shelf, (each.id for each in self._shelves))
+        return bool(await self._tx.scalar(select(exists().where(on_shelves, which))))
+
+    async def _best(self, scored: str, count: int, **values: Any) -> list[int]:
+        """The first rows of `scored` that are in view. Entries are read only until there are enough."""
+        return await self._ids(f"""
+            SELECT entry FROM ({scored} OFFSET 0) scored,
+            LATERAL (SELECT FROM memory.entries e WHERE e.id = scored.entry AND {self._visible} OFFSET 0) e
+            ORDER BY distance LIMIT {count}
+        """, **values)  # fmt: skip
+
+    async def _ids(self, sql: str, **values: Any) -> list[int]:
+        return list(await self._tx.scalars(self._statement(sql), self._values | values))
+
+    def _statement(self, sql: str) -> TextClause:
+        typed = [bindparam("conversation", type_=AnyText)] if ":conversation" in sql else []
+        return text(sql).bindparams(*typed)
+
+
+def _nearest(column: str) -> str:
+    return f"""
+        SELECT entry, {column} <#> {_VECTOR} AS distance FROM memory.vectors
+        WHERE shelf = :shelf AND model = :model ORDER BY distance
+    """
+
+
+def _visible(view: View, has_items: bool) -> str:
+    """A condition on the entry `e`."""
+    conditions = ["true"]
+    holds = f"status = {ITEM_STATUS_ACTIVE}"
+    if view.as_of:
+        conditions.append("e.time <= :as_of")
+        holds = f"status <> {ITEM_STATUS_PENDING_CLARIFICATION} AND coalesce(invalid_at > :as_of, true)"
+    if view.except_conversation:
+        conditions.append("e.conversation <> :conversation")
+    if has_items:
+        conditions.append(
+            f"(e.position IS NOT NULL OR (SELECT {holds} FROM memory.items WHERE entry = e.id))"
+        )
+    return " AND ".join(conditions)

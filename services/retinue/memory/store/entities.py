@@ -1,0 +1,125 @@
+"""Entities and the relations between them, each tied to the segments that name it."""
+
+import secrets
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Any
+
+from sqlalchemy import select, text
+from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from retinue.api.memory.v1 import values_pb2 as pb
+from retinue.memory.domain.claims import wording
+from retinue.memory.domain.gates import View
+from retinue.memory.domain.terms import FUNCTION_WORDS, key_of
+from retinue.memory.store.shelves import among
+from retinue.memory.store.tables import AnyRow, mentions, relations
+
+MAX_NAMED, MAX_EDGES, MAX_NEIGHBOURS, NEIGHBOUR_SHARE = 8, 40, 20, 0.7
+MENTIONS_EACH = 5
+_EXPAND = text(f"""
+    WITH named AS (
+        SELECT DISTINCT entity FROM memory.mentions
+        WHERE tenant = :tenant AND scope = ANY(:scopes) AND key = ANY(CAST(:names AS bigint[]))
+        ORDER BY entity LIMIT {MAX_NAMED}
+    ), edges AS (
+        SELECT other, max(segment) AS newest FROM (
+            SELECT subject, predicate, object, object AS other, segment
+            FROM memory.relations WHERE subject IN (TABLE named)
+            UNION ALL
+            SELECT subject, predicate, object, subject, segment
+            FROM memory.relations WHERE object IN (TABLE named)
+        ) touching GROUP BY subject, predicate, object, other ORDER BY newest DESC LIMIT {MAX_EDGES}
+    ), neighbours AS (
+        SELECT other FROM edges WHERE other NOT IN (TABLE named)
+        GROUP BY other ORDER BY max(newest) DESC LIMIT {MAX_NEIGHBOURS}
+    ), found AS (
+        SELECT segment, share
+        FROM (SELECT entity, 1.0 AS share FROM named
+              UNION ALL SELECT other, {NEIGHBOUR_SHARE} FROM neighbours) e,
+        LATERAL (SELECT DISTINCT segment FROM memory.mentions m WHERE m.entity = e.entity
+                 ORDER BY segment DESC LIMIT {MENTIONS_EACH}) latest
+    )
+    SELECT entry, CAST(max(share) AS float) AS share FROM (
+        SELECT segment AS entry, share FROM found
+        UNION ALL SELECT item, share FROM found JOIN memory.sources USING (segment)
+    ) reached GROUP BY entry
+""")
+
+
+async def keep(
+    tx: AsyncConnection,
+    segments: Sequence[AnyRow],
+    entities: Iterable[pb.Entity],
+    offered: Sequence[pb.Relation],
+) -> int:
+    """How many relations were kept. A name that none of `segments` holds is dropped."""
+    texts = {row.id: f" {wording(f'{row.speaker} {row.text}')} " for row in segments}
+    tenant, scope = segments[0].tenant, segments[0].scope
+    found: dict[str, tuple[int, set[int]]] = {}
+    ends = (pb.Entity(name=name) for each in offered for name in (each.subject, each.object))
+    for entity in [*entities, *ends]:
+        names = {wording(name): name for name in (*entity.aliases, entity.name)}
+        rows = [
+            dict(segment=segment, key=key_of(words), name=name, is_alias=name != entity.name)
+            for words, name in names.items()
+            if words and words not in FUNCTION_WORDS and wording(entity.name) not in found
+            for segment, said in texts.items()
+            if f" {words} " in said
+        ]
+        if rows:
+            number = await _mention(tx, tenant, scope, rows, map(key_of, names))
+            found |= dict.fromkeys(names, (number, {row["segment"] for row in rows}))
+    kept = [edges for each in offered if (edges := _edges(each, found))]
+    if kept:
+        edges = [edge | {"tenant": tenant} for each in kept for edge in each]
+        await tx.execute(insert(relations).on_conflict_do_nothing(), edges)
+    return len(kept)
+
+
+async def expand(tx: AsyncConnection, view: View, names: list[int]) -> dict[int, float]:
+    """Entries about the named entities and their neighbours, each with its share of the entity signal."""
+    rows = await tx.execute(_EXPAND, dict(tenant=view.tenant, scopes=list(view.scopes), names=names))
+    return {row.entry: row.share for row in rows}
+
+
+async def everything(tx: AsyncConnection, tenant: str) -> tuple[list[pb.Entity], list[pb.Relation]]:
+    order = (mentions.c.entity, mentions.c.is_alias, mentions.c.name)
+    query = select(*order, mentions.c.scope).distinct().filter_by(tenant=tenant).order_by(*order)
+    entities = {}
+    for number, group in groupby(await tx.execute(query), lambda row: row.entity):
+        rows = list(group)
+        name, *aliases = dict.fromkeys(row.name for row in rows)
+        entities[number] = pb.Entity(name=name, aliases=aliases, scope=rows[0].scope)
+    edges = select(relations.c.subject, relations.c.predicate, relations.c.object).distinct()
+    return list(entities.values()), [
+        pb.Relation(
+            subject=entities[first].name,
+            predicate=predicate,
+            object=entities[second].name,
+            scope=entities[first].scope,
+        )
+        for first, predicate, second in await tx.execute(edges.filter_by(tenant=tenant))
+        if first in entities and second in entities
+    ]
+
+
+async def _mention(
+    tx: AsyncConnection, tenant: str, scope: str, rows: list[dict[str, Any]], keys: Iterable[int]
+) -> int:
+    known = select(mentions.c.entity).filter_by(tenant=tenant, scope=scope).where(among(mentions.c.key, keys))
+    number: int = await tx.scalar(known.order_by(mentions.c.is_alias).limit(1)) or secrets.randbits(63)
+    place = dict(tenant=tenant, scope=scope, entity=number)
+    await tx.execute(insert(mentions).on_conflict_do_nothing(), [row | place for row in rows])
+    return number
+
+
+def _edges(relation: pb.Relation, found: dict[str, tuple[int, set[int]]]) -> list[dict[str, Any]]:
+    """One for each segment that names both ends, or failing that, the object."""
+    first, second = found.get(wording(relation.subject)), found.get(wording(relation.object))
+    predicate = wording(relation.predicate).replace(" ", "_")
+    if not (first and second and predicate) or first[0] == second[0]:
+        return []
+    edge = dict(subject=first[0], predicate=predicate, object=second[0])
+    return [edge | {"segment": segment} for segment in first[1] & second[1] or second[1]]
