@@ -36,7 +36,6 @@ RANKINGS = {
     "vectors alone": pb.RANKING_SEMANTIC,
     "both, by reciprocal rank": pb.RANKING_RECIPROCAL_RANK,
     "default": pb.RANKING_UNSPECIFIED,
-    "default, reranked": pb.RANKING_RERANKED,
 }
 
 
@@ -139,7 +138,7 @@ async def scale(stack, data):
         median = 1000 * statistics.median(taken)
         print(f"Search of {size:,} segments: median {median:.0f} ms, p95 {p95[size]:.0f} ms")
     print(f"Load average: {psutil.getloadavg()[0]:.1f} on {psutil.cpu_count()} cores")
-    embedder, agreement = Embedder(Memory(), None), {}
+    embedder, agreement = Embedder(Memory()), {}
     for size in (SMALL, LARGE):
         shared = [
             set(await tenants[size].search(query, pb.RANKING_SEMANTIC))

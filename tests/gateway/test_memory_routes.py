@@ -15,15 +15,14 @@ CHAT = {
 async def test_messages_are_searchable_once_added_and_are_added_once(http):
     assert (await http.post(MESSAGES, json=CHAT)).json() == {"added": 3, "degraded": []}
     assert (await http.post(MESSAGES, json=CHAT)).json()["added"] == 0
-    for rerank in (False, True):
-        asked = {"query": "mountain climbing", "limit": 2, "rerank": rerank}
-        found = (await http.post(SEARCH, json=asked)).json()
-        best, second = found["hits"]
-        assert (best["text"], best["time"]) == ("We hiked up a volcano.", "2026-03-02T09:01:00Z")
-        assert best["source"] == {"conversation": "monday", "messageId": "2"}
-        assert (best["before"]["speaker"], best["after"]["source"]["messageId"]) == ("Ana", "3")
-        assert best["score"] > second["score"]
-        assert not found["degraded"]
+    asked = {"query": "mountain climbing", "limit": 2}
+    found = (await http.post(SEARCH, json=asked)).json()
+    best, second = found["hits"]
+    assert (best["text"], best["time"]) == ("We hiked up a volcano.", "2026-03-02T09:01:00Z")
+    assert best["source"] == {"conversation": "monday", "messageId": "2"}
+    assert (best["before"]["speaker"], best["after"]["source"]["messageId"]) == ("Ana", "3")
+    assert best["score"] > second["score"]
+    assert not found["degraded"]
 
 
 async def test_requests_at_the_same_time_each_reach_their_own_tenant(stack, http, tenant):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from retinue.api.memory.v1 import values_pb2 as pb
-from retinue.memory.domain import answers, claims, dates, queries, ranking
+from retinue.memory.domain import answers, claims, dates, echoes, queries, ranking
 from retinue.memory.domain.claims import Action, Offer
 from retinue.memory.domain.segments import pieces_of
 from retinue.memory.domain.terms import key_of, terms_of
@@ -150,3 +150,11 @@ def test_plain_rules_answer_only_a_plain_reply(reply, resolution):
     ]
     conflict = pb.Conflict(existing=sides[0], newcomer=sides[1])
     assert pb.Resolution.Name(answers.resolution_in(reply, conflict)) == f"RESOLUTION_{resolution}"
+
+
+def test_a_reply_is_kept_without_the_sentences_that_repeat_what_was_recalled():
+    asked = "Book a table in Lisbon."
+    reply = "You are allergic to peanuts. I booked Lisbon!\nThe kitchen closes at nine."
+    messages = [pb.Message(text=asked), pb.Message(text=reply, author=pb.AUTHOR_AGENT)]
+    echoes.drop_echoes(messages, ["- The user is allergic to peanuts.\n- user: Book a table in Lisbon."])
+    assert [each.text for each in messages] == [asked, "I booked Lisbon!\nThe kitchen closes at nine."]

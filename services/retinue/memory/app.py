@@ -1,7 +1,6 @@
 """Puts the memory service together."""
 
 import contextlib
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +10,6 @@ from retinue.api.memory.v1 import memory_pb2, recall_pb2
 from retinue.core.errors import Unavailable
 from retinue.memory.briefing import Briefing
 from retinue.memory.encoders.embedders import Embedder
-from retinue.memory.encoders.reranker import Reranker
 from retinue.memory.jobs import Jobs
 from retinue.memory.rpc.forgetting import Forgetting
 from retinue.memory.rpc.items import Items
@@ -31,10 +29,9 @@ CATCH_UP_SECONDS, UPKEEP_SECONDS = 3, 10
 async def install(host: Host) -> None:
     settings = host.settings.memory
     database = await host.database(SCHEMA, Path(__file__).parent / "migrations")
-    pool = ThreadPoolExecutor(settings.threads, "memory-models")
-    embedder = host.own(Embedder(settings, pool))
+    embedder = host.own(Embedder(settings))
     vectors = Vectors(database, embedder)
-    searcher = Searcher(database, embedder, Reranker(settings, pool), vectors, settings)
+    searcher = Searcher(database, embedder, vectors, settings)
     jobs = Jobs(host, vectors)
     parts = (settings, database, vectors, searcher, Briefing(database, searcher, settings), jobs)
     forgetting = Forgetting(*parts)

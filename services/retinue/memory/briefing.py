@@ -65,7 +65,7 @@ class Briefing:
             query = query.order_by(items.STRENGTH.desc(), tables.items.c.entry.desc()).limit(
                 PROJECT_ITEMS + 1
             )
-            strongest = [items.item_of(row) for row in await connection.execute(query)]
+            strongest = await items.with_sources(connection, (await connection.execute(query)).all())
         if len(strongest) <= PROJECT_ITEMS:
             return strongest
         view = View(search.view.tenant, gates.project_scopes(project), (Holds.ITEMS,))

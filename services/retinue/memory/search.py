@@ -23,7 +23,6 @@ from retinue.memory.domain.queries import Query
 from retinue.memory.domain.ranking import Candidate, Neighbours
 from retinue.memory.domain.segments import check_time
 from retinue.memory.encoders.embedders import Embedder, Probe
-from retinue.memory.encoders.reranker import Reranker
 from retinue.memory.store import candidates, entities, items, tables
 from retinue.memory.store.segments import segment_of
 from retinue.memory.store.shelves import among
@@ -75,10 +74,8 @@ class _Pool:
 
 
 class Searcher:
-    def __init__(
-        self, database: Database, embedder: Embedder, reranker: Reranker, vectors: Vectors, settings: Memory
-    ) -> None:
-        self._database, self._embedder, self._reranker = database, embedder, reranker
+    def __init__(self, database: Database, embedder: Embedder, vectors: Vectors, settings: Memory) -> None:
+        self._database, self._embedder = database, embedder
         self._vectors, self._settings = vectors, settings
 
     async def answer(self, search: Search) -> pb.SearchMemoryResponse:
@@ -106,8 +103,6 @@ class Searcher:
         if search.unasked:
             ranked = [each for each in ranked if ranking.is_related(query, each)]
         ranked = list(_one_a_message(ranked, pool))
-        if search.ranking == pb.RANKING_RERANKED and ranked:
-            ranked = await self._rerank(search, ranked, pool)
         scopes = {shelf.id: shelf.scope for shelf in shelves}
         return await self._described(search, ranked[: search.limit], pool, scopes)
 
@@ -154,15 +149,6 @@ class Searcher:
                 )
         made = [_candidate(row, shares.get(row.id, 0), strengths.get(row.id, 0)) for row in rows.values()]
         return _Pool(rows, made, proposed)
-
-    async def _rerank(self, search: Search, ranked: list[Candidate], pool: _Pool) -> list[Candidate]:
-        best = (pool.rows[each.id] for each in ranked[: self._reranker.depth])
-        try:
-            logits = await self._reranker.logits(search.text, [f"{row.speaker}: {row.text}" for row in best])
-        except Unavailable as error:
-            search.degraded.append(error.message)
-            return ranked
-        return ranking.reranked(ranked, logits)
 
     async def _described(
         self, search: Search, best: list[Candidate], pool: _Pool, scopes: dict[int, str]

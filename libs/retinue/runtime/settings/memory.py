@@ -1,4 +1,4 @@
-"""What is remembered, and the models that find it again."""
+"""What is remembered, and the model that finds it again."""
 
 from typing import Literal
 
@@ -20,15 +20,6 @@ class Embedding(Section):
     """The base URL of an OpenAI-compatible server, which then embeds instead of this process."""
     api_key: SecretStr | None = None
     """That server's key."""
-
-
-class Reranker(Section):
-    model: str = "cross-encoder/ms-marco-MiniLM-L6-v2"
-    """A cross-encoder on the Hugging Face hub, or a folder like one."""
-    file: str = "model.safetensors"
-    """The weights within it: an `.onnx` file, or a BERT checkpoint."""
-    depth: int = Field(20, ge=1, le=200)
-    """How many of a search's best candidates it reads, when a search asks for it."""
 
 
 class Memory(Section):
@@ -55,10 +46,9 @@ class Memory(Section):
     conflict_quiet_turns: int = Field(3, ge=0)
     """For how many turns a question is not repeated."""
     embedding: Embedding = Embedding()
-    reranker: Reranker = Reranker()
     model_wait_seconds: float = Field(60, ge=0)
     """For how long after a model starts to download or load, adds and searches wait for it."""
     threads: int = Field(2, ge=1)
-    """How many cores the models use."""
+    """How many cores the model uses."""
     index_from: int = Field(10_000, ge=1)
     """A tenant with more segments than this gets a vector index of its own; others are scanned exactly."""

@@ -83,15 +83,13 @@ def search(
     limit: Annotated[int, typer.Option(min=1, max=200, help="The most hits.")] = 10,
     as_of: Annotated[str, _option("What held at this date or time, such as 2026-03-01.")] = "",
     project: Annotated[str, _option("Also search this project's items.")] = "",
-    rerank: Annotated[bool, typer.Option("--rerank", help="Have a cross-encoder read the best.")] = False,
     explain: Annotated[bool, typer.Option("--explain", help="Show how each score came about.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Find messages and items, best first."""
     from retinue.api.memory.v1 import memory_pb2 as pb
 
-    ranking = pb.RANKING_RERANKED if rerank else pb.RANKING_UNSPECIFIED
-    request = pb.SearchMemoryRequest(query=query, limit=limit, project=project, ranking=ranking)
+    request = pb.SearchMemoryRequest(query=query, limit=limit, project=project)
     if as_of:
         try:
             request.as_of.FromDatetime(datetime.fromisoformat(as_of).astimezone())

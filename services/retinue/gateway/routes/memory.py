@@ -51,8 +51,6 @@ class Search(Shape):
     limit: int = Field(10, ge=1, le=200)
     as_of: Time | None = None
     """Leave out what was said later."""
-    rerank: bool = False
-    """Have a cross-encoder read the best hits: surer of the first, and several times slower."""
 
 
 class Source(Shape):
@@ -108,7 +106,6 @@ async def search(body: Search, services: Services) -> Found:
         limit=body.limit,
         as_of=_timestamp(body.as_of),
         corpus=pb.CORPUS_MESSAGES,
-        ranking=pb.RANKING_RERANKED if body.rerank else pb.RANKING_UNSPECIFIED,
     )
     response = await MemoryServiceStub(services.channel("memory")).SearchMemory(request)
     return Found(hits=list(map(_hit, response.hits)), degraded=list(response.degraded))

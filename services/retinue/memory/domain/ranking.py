@@ -28,7 +28,6 @@ WEIGHTS = {
     "recency": 0.2,
     "strength": 1.0,
 }
-RERANKER_WEIGHT = 0.3
 # Similarity is measured from that of the candidate at this rank, where matches have given way to chance.
 _CHANCE_RANK = 60
 _LEAST_SPREAD = 0.1
@@ -130,13 +129,6 @@ def reciprocal_rank(query: Query, candidates: Sequence[Candidate]) -> list[Candi
         for rank, each in enumerate(order, 1):
             each.signals[name] = 1 / (RECIPROCAL_K + rank)
     return ordered(each for each in candidates if each.signals)
-
-
-def reranked(ranked: Sequence[Candidate], logits: Sequence[float]) -> list[Candidate]:
-    """`logits` are those of the first candidates. None of the rest can pass them."""
-    for each, logit in zip(ranked, logits, strict=False):
-        each.signals["reranker"] = RERANKER_WEIGHT * (logit - min(logits))
-    return ordered(ranked)
 
 
 def is_related(query: Query, candidate: Candidate) -> bool:

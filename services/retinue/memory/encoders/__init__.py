@@ -1,1 +1,1 @@
-"""The small models that turn text into vectors and judge relevance."""
+"""The models that turn text into vectors."""

@@ -17,14 +17,14 @@ _LARGEST_WEIGHT = 63
 
 
 def graph_of(config: Mapping[str, Any], checkpoint: Mapping[str, Array]) -> bytes:
-    """Its output is a classifier's logits if the checkpoint has one, and else each token's state."""
+    """Its output is each token's last state."""
     if config.get("model_type") != "bert" or config.get("hidden_act") != "gelu":
         raise ValueError("only BERT checkpoints can be converted; name an .onnx file instead")
     graph = _Graph({name.removeprefix("bert."): each for name, each in checkpoint.items()}, config)
     states = graph.embeddings()
     for layer in range(config["num_hidden_layers"]):
         states = graph.layer(states, f"encoder.layer.{layer}")
-    return graph.finish(graph.classifier(states) if "classifier.weight" in checkpoint else states)
+    return graph.finish(states)
 
 
 class _Graph:
@@ -51,10 +51,6 @@ class _Graph:
         states = self._normalised(attended, states, f"{name}.attention.output")
         wide = self._add("Gelu", self._dense(states, f"{name}.intermediate.dense"), domain=_RUNTIME)
         return self._normalised(self._dense(wide, f"{name}.output.dense"), states, f"{name}.output")
-
-    def classifier(self, states: str) -> str:
-        first = self._add("Gather", states, np.array(0), axis=1)
-        return self._dense(self._add("Tanh", self._dense(first, "pooler.dense")), "classifier")
 
     def finish(self, output: str) -> bytes:
         inputs = [

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Sequence
-from concurrent.futures import Executor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -58,9 +58,9 @@ class Probe:
 
 
 class Embedder:
-    def __init__(self, settings: Memory, pool: Executor) -> None:
+    def __init__(self, settings: Memory) -> None:
         config = settings.embedding
-        self._backend: Backend = _Remote(config) if config.url else _Local(settings, pool)
+        self._backend: Backend = _Remote(config) if config.url else _Local(settings)
         is_e5 = re.search(r"\be5-", config.model)
         self._query, self._passage = config.prefixes or (("query: ", "passage: ") if is_e5 else ("", ""))
         self.model = derived_id(f"{config.model}#", config.file, config.pooling, self._passage)[:-16]
@@ -74,6 +74,10 @@ class Embedder:
         if self._centre is None:
             self._centre = (await self._unit([self._query + each for each in _ANY_QUERY])).mean(axis=0)
         (vector,), centre = await self._unit([self._query + query]), self._centre
+        if len(vector) != len(centre):
+            raise Unavailable(
+                f"the model {self.model} has changed its size; give it a new name", "MODEL_UNAVAILABLE"
+            )
         return Probe(self.model, (vector - centre) / max(0.05, 1 - float(centre @ centre)))
 
     async def aclose(self) -> None:
@@ -86,8 +90,8 @@ class Embedder:
 
 
 class _Local:
-    def __init__(self, settings: Memory, pool: Executor) -> None:
-        config, self._pool = settings.embedding, pool
+    def __init__(self, settings: Memory) -> None:
+        config, self._pool = settings.embedding, ThreadPoolExecutor(settings.threads, "embedding")
         self._loading = Loading(config.model, config.file, settings.model_wait_seconds)
         self._tokens = slice(1 if config.pooling == "first" else None)
 
@@ -99,7 +103,7 @@ class _Local:
         return np.stack([each[self._tokens].mean(axis=0) for each in states])
 
     async def aclose(self) -> None:
-        """The network holds nothing but memory."""
+        self._pool.shutdown(wait=False, cancel_futures=True)
 
 
 class _Remote:

@@ -28,7 +28,7 @@ class Network:
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         self._inputs = [each.name for each in self._session.get_inputs()]
 
-    def run(self, text: str | tuple[str, str]) -> NDArray[np.float32]:
+    def run(self, text: str) -> NDArray[np.float32]:
         tokens = self._tokenizer.encode(
             text, encode_special_tokens=True, padding=None, truncation=Truncation(max_length=MAX_TOKENS)
         )

@@ -8,6 +8,7 @@ from retinue.api.memory.v1.values_pb2 import AUTHOR_AGENT
 from retinue.core.errors import InvalidArgument, PermissionDenied
 from retinue.memory.domain import claims, gates
 from retinue.memory.domain.claims import Offer
+from retinue.memory.domain.echoes import drop_echoes
 from retinue.memory.domain.gates import DEFAULT, Holds
 from retinue.memory.domain.segments import check_messages
 from retinue.memory.domain.terms import stems_of
@@ -36,6 +37,7 @@ class Turns(Parts):
         self.require_enabled()
         check_messages(request.messages)
         tenant, audience = caller.tenant, request.audience
+        await asyncio.to_thread(drop_echoes, request.messages, request.recalled)
         prepared = await asyncio.to_thread(segments.prepare, request.messages)
         async with writing(self.database, tenant) as tx:
             buried = await forgetting.buried(tx, tenant, audience.session, request.messages)
@@ -49,7 +51,7 @@ class Turns(Parts):
         reply = "\n".join(each.text for each in kept if each.author != AUTHOR_AGENT)
         may_answer = reply and self.settings.conflicts and gates.may_read(audience)
         unanswered = await self.briefing.settle(tenant, audience, reply) if may_answer else None
-        return pb.RememberTurnResponse(distillable=[each.id for each in kept], unanswered=unanswered)
+        return pb.RememberTurnResponse(distillable=kept, unanswered=unanswered)
 
     async def KeepDistillation(
         self, request: pb.KeepDistillationRequest, caller: Caller

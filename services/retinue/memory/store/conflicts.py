@@ -77,7 +77,7 @@ async def awaiting_answer(tx: AsyncConnection, tenant: str, audience: Audience) 
 async def described(tx: AsyncConnection, tenant: str, rows: Sequence[AnyRow]) -> list[pb.Conflict]:
     entries = [entry for row in rows for entry in (row.existing, row.newcomer)]
     found = await items.find(tx, tenant, among(tables.items.c.entry, entries))
-    by_entry = {row.entry: items.item_of(row) for row in found}
+    by_entry = dict(zip((row.entry for row in found), await items.with_sources(tx, found), strict=True))
     return [
         pb.Conflict(
             id=row.id,

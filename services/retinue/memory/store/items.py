@@ -53,7 +53,7 @@ async def profile(tx: AsyncConnection, tenant: str, scopes: Sequence[str]) -> li
     query = query.order_by(IS_OPEN, STRENGTH.desc(), items.c.entry.desc()).limit(PROFILE_ITEMS)
     rows = (await tx.execute(query)).all()
     hidden = await overridden(tx, tenant, scopes)
-    return [item_of(row) for row in rows if row.id not in hidden]
+    return await with_sources(tx, [row for row in rows if row.id not in hidden])
 
 
 async def overridden(tx: AsyncConnection, tenant: str, scopes: Sequence[str]) -> set[str]:
@@ -135,6 +135,8 @@ async def statuses_citing(tx: AsyncConnection, segments: Iterable[int]) -> set[t
 
 async def with_sources(tx: AsyncConnection, rows: Sequence[AnyRow]) -> list[pb.Item]:
     found = {row.entry: item_of(row) for row in rows}
+    if not found:
+        return []
     query = select(sources.c.item, entries.c.conversation, entries.c.message_id).join_from(sources, entries)
     for row in await tx.execute(
         query.where(among(sources.c.item, found), entries.c.part == 0).order_by(entries.c.id)

@@ -29,13 +29,11 @@ class _RankingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Ranking.Value
     DESCRIPTOR: _descriptor.EnumDescriptor
     RANKING_UNSPECIFIED: _Ranking.ValueType  # 0
     """Every signal, fused."""
-    RANKING_RERANKED: _Ranking.ValueType  # 1
-    """The same, and then a cross-encoder reads the best: surer of the first hit, and several times slower."""
-    RANKING_RECIPROCAL_RANK: _Ranking.ValueType  # 2
+    RANKING_RECIPROCAL_RANK: _Ranking.ValueType  # 1
     """BM25 and vectors by reciprocal rank, with k = 60."""
-    RANKING_LEXICAL: _Ranking.ValueType  # 3
+    RANKING_LEXICAL: _Ranking.ValueType  # 2
     """BM25 alone."""
-    RANKING_SEMANTIC: _Ranking.ValueType  # 4
+    RANKING_SEMANTIC: _Ranking.ValueType  # 3
     """Vectors alone."""
 
 class Ranking(_Ranking, metaclass=_RankingEnumTypeWrapper):
@@ -43,13 +41,11 @@ class Ranking(_Ranking, metaclass=_RankingEnumTypeWrapper):
 
 RANKING_UNSPECIFIED: Ranking.ValueType  # 0
 """Every signal, fused."""
-RANKING_RERANKED: Ranking.ValueType  # 1
-"""The same, and then a cross-encoder reads the best: surer of the first hit, and several times slower."""
-RANKING_RECIPROCAL_RANK: Ranking.ValueType  # 2
+RANKING_RECIPROCAL_RANK: Ranking.ValueType  # 1
 """BM25 and vectors by reciprocal rank, with k = 60."""
-RANKING_LEXICAL: Ranking.ValueType  # 3
+RANKING_LEXICAL: Ranking.ValueType  # 2
 """BM25 alone."""
-RANKING_SEMANTIC: Ranking.ValueType  # 4
+RANKING_SEMANTIC: Ranking.ValueType  # 3
 """Vectors alone."""
 Global___Ranking: _TypeAlias = Ranking  # noqa: Y015
 

@@ -202,6 +202,7 @@ class RememberTurnRequest(_message.Message):
 
     AUDIENCE_FIELD_NUMBER: _builtins.int
     MESSAGES_FIELD_NUMBER: _builtins.int
+    RECALLED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def audience(self) -> Global___Audience:
         """The turn."""
@@ -210,15 +211,20 @@ class RememberTurnRequest(_message.Message):
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[_values_pb2.Message]:
         """The messages, each with its own trust class."""
 
+    @_builtins.property
+    def recalled(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What memory showed the turn, a line to a statement. A reply is kept without the sentences that repeat one."""
+
     def __init__(
         self,
         *,
         audience: Global___Audience | None = ...,
         messages: _abc.Iterable[_values_pb2.Message] | None = ...,
+        recalled: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["audience", b"audience"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["audience", b"audience", "messages", b"messages"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["audience", b"audience", "messages", b"messages", "recalled", b"recalled"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -233,8 +239,8 @@ class RememberTurnResponse(_message.Message):
     DISTILLABLE_FIELD_NUMBER: _builtins.int
     UNANSWERED_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def distillable(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The ids of those that may be distilled."""
+    def distillable(self) -> _containers.RepeatedCompositeFieldContainer[_values_pb2.Message]:
+        """Those that may be distilled, as they are kept."""
 
     @_builtins.property
     def unanswered(self) -> _values_pb2.Conflict:
@@ -243,7 +249,7 @@ class RememberTurnResponse(_message.Message):
     def __init__(
         self,
         *,
-        distillable: _abc.Iterable[_builtins.str] | None = ...,
+        distillable: _abc.Iterable[_values_pb2.Message] | None = ...,
         unanswered: _values_pb2.Conflict | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["unanswered", b"unanswered"]  # noqa: Y015
