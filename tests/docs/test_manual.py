@@ -1,0 +1,92 @@
+"""The manual's own examples. A `console` block is for a reader's shell, and is not run here."""
+
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from retinue.cli.stack import programs
+from retinue.models.scripted import Call, Say
+from retinue.runtime.settings import Settings
+from tests.support.models import said
+from tests.support.servers import program
+from tests.support.stack import ROOT
+
+DOCS = ROOT / "docs"
+# What a page's `sh` blocks print as one script, and what each of its `python` blocks prints.
+SHELL = {
+    "api": ['"turn_started"', '"value": "Hello"', '"TURN_STATUS_COMPLETED"', "rpc SubmitMessage"],
+    "sessions": ["trip", "Erased."],
+    "tools": ["Hello, file."],
+    "context": ["block: temporal_context"],
+    "local-stack": ['"temporal_ui"'],
+    "histories": ["WorkflowExecutionStarted"],
+}
+PYTHON = {
+    "api": ["Done.", "completed Done.", "Done.", "SESSION_NOT_FOUND"],
+    "sessions": ['{"urgent": true}', "b'north'\ncompleted"],
+    "tools": ['"status": "shipped"', "not approved. Not on a Friday."],
+    "models": ["The tool said: The checklist is updated."],
+    "context": [""],
+}
+REPLIES = {
+    "Write hello.txt.": Say(calls=[Call("write_file", {"path": "hello.txt", "content": "Hello, file."})]),
+    "Where is order 1042?": Say(calls=[Call("order_status", {"order": 1042})]),
+    "Is this urgent? The site is down.": Say('{"urgent": true}'),
+}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", (DOCS / f"{page}.md").read_text(), re.M | re.S)
+
+
+def script(seen):
+    last = seen.messages[-1]
+    return Say(last.text) if last.role == "tool" else REPLIES.get(said(seen), Say("Done."))
+
+
+@pytest.fixture(scope="module")
+def path():
+    folders = [Path(sys.executable).parent, programs.install(programs.STACK, print)]
+    folders.append(Path(program("grpcurl", "grpcurl")).parent)
+    return os.pathsep.join([*map(str, folders), os.environ["PATH"]])
+
+
+@pytest.fixture
+def run(stack, models, path, tenant, tmp_path, monkeypatch):
+    monkeypatch.setattr(models.default, "script", script)
+
+    def run(*command, tenant=tenant):
+        environment = stack.environment | {"PATH": path, "RETINUE_TENANT": tenant}
+        merged = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        done = subprocess.run(command, cwd=tmp_path, env=environment, text=True, **merged)
+        assert done.returncode == 0, done.stdout
+        return done.stdout
+
+    return run
+
+
+@pytest.mark.parametrize("page", SHELL)
+def test_shell_examples_run(page, run, tenant):
+    # A page that makes a token of its own acts for that token's tenant.
+    commands = "".join(blocks(page, "sh"))
+    output = run("bash", "-euo", "pipefail", "-c", commands, tenant="" if "TOKEN=" in commands else tenant)
+    assert [text for text in SHELL[page] if text not in output] == [], output
+
+
+@pytest.mark.parametrize("page", PYTHON)
+def test_python_examples_run(page, run):
+    for example, expected in zip(blocks(page, "python"), PYTHON[page], strict=True):
+        assert expected in run(sys.executable, "-c", example)
+
+
+@pytest.mark.parametrize("page", ["sessions", "tools", "models", "context", "settings"])
+def test_examples_of_settings_are_valid(page):
+    examples = [each for each in map(tomllib.loads, blocks(page, "toml")) if "project" not in each]
+    assert examples
+    for example in examples:
+        assert Settings(**example).model_fields_set >= set(example)
