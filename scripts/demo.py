@@ -1,7 +1,7 @@
-"""`make demo`: one turn on the real stack, whose worker is killed in the middle of a command."""
+"""`make demo`: one turn on the real stack, whose worker is killed in mid-command, and its commit."""
 
 import os
-import shutil
+import shlex
 import signal
 import subprocess
 import sys
@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import quote
 
+from retinue.api.execution.v1.workspaces_pb2 import GetWorkspaceRequest, ListCommitsRequest, Workspace
 from retinue.cli.stack.control import Stack
 from retinue.cli.terminal import say
 from retinue.clients import Client
@@ -21,6 +22,7 @@ from retinue.runtime.settings import load_settings
 
 RETINUE = [sys.executable, "-m", "retinue.cli"]
 JOB = "echo started >> runs.log\nsleep 4\necho finished >> runs.log\necho The job is done.\n"
+NOTE_SECONDS = 120
 REQUEST = f"Write job.sh with exactly these lines, run it once with `sh job.sh`, and report:\n{JOB}"
 
 
@@ -28,6 +30,8 @@ def script(seen: Seen) -> Say:
     def slowly(text: str, *calls: Call) -> Say:
         return Say(text, calls, between=lambda _: time.sleep(0.04))
 
+    if not seen.tools:
+        return Say("Added job.sh, a script that logs its start and end, and ran it once, as was asked.")
     results = [message.text for message in seen.messages if message.role == "tool"]
     if not results:
         return slowly("I'll write the script first.", Call("write_file", {"path": "job.sh", "content": JOB}))
@@ -57,14 +61,14 @@ def main() -> int:
 
 def show(home: Home, stack: Stack) -> int:
     name = time.strftime("demo-%Y%m%d-%H%M%S")
-    folder = home.path / "demo-workspace"
     subprocess.run([*RETINUE, "up", "--detach", "--split"], check=True)
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
-    log = folder / "runs.log"
+    with Client() as client:
+        session = client.session(name)
+        workspace = client.workspaces.GetWorkspace(GetWorkspaceRequest(workspace=session.workspace)).workspace
+    log = Path(workspace.path, "runs.log")
 
     say(f"\n$ retinue ask --session {name} --yes 'Write job.sh, run it once, and report'\n")
-    command = [*RETINUE, "ask", "--session", name, "--workspace", str(folder), "--yes", REQUEST]
+    command = [*RETINUE, "ask", "--session", name, "--yes", REQUEST]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL) as asking:
         while asking.poll() is None and not log.exists():
             time.sleep(0.02)
@@ -78,14 +82,29 @@ def show(home: Home, stack: Stack) -> int:
     held = asking.returncode == 0 and runs == ["started", "finished"]
     verdict = "The turn completed and the command ran once." if held else "That is not one whole run."
     print(f"\nruns.log holds: {', '.join(runs) or 'nothing'}. {verdict}")
-    print(f"The turn's history in Temporal: {history_link(stack, name)}")
+    held = held and show_commit(workspace)
+    print(f"\nThe turn's history in Temporal: {history_link(stack, session.id)}")
     print(f"Stop the stack with: RETINUE_HOME={home.path} .venv/bin/retinue down", flush=True)
     return 0 if held else 1
 
 
-def history_link(stack: Stack, name: str) -> str:
+def show_commit(workspace: Workspace) -> bool:
+    """With plain git, once the enrichment workflow has written the note."""
     with Client() as client:
-        workflow = quote(workflow_id(TURN, client.session(name).id, 1), safe="")
+        request = ListCommitsRequest(workspace=workspace.id)
+        deadline = time.monotonic() + NOTE_SECONDS
+        while not any(commit.note for commit in client.workspaces.ListCommits(request).commits):
+            if time.monotonic() > deadline:
+                say("The turn has no commit with a note.")
+                return False
+            time.sleep(0.1)
+    command = ["git", f"--git-dir={workspace.git_dir}", "--no-pager", "log", "--notes", "--stat", "-1"]
+    print(f"\n$ {shlex.join(command)}", flush=True)
+    return subprocess.run(command).returncode == 0
+
+
+def history_link(stack: Stack, session: str) -> str:
+    workflow = quote(workflow_id(TURN, session, 1), safe="")
     namespace = load_settings().temporal.namespace
     return f"{stack.status()['endpoints']['temporal_ui']}/namespaces/{namespace}/workflows/{workflow}"
 

@@ -13,28 +13,13 @@ from retinue.api.sessions.v1.approvals_pb2 import ResolveApprovalRequest
 from retinue.api.sessions.v1.journal_pb2 import Record
 from retinue.api.sessions.v1.sessions_pb2 import CloseSessionRequest
 from retinue.models.scripted import Say
+from tests.chaos.restarts import restart
 from tests.support.journals import all_of, check, define, journal, next_of, outcome, session_in_workspace
 from tests.support.models import Gate, said, shell
 from tests.support.samples import prose
-from tests.support.stack import LocalStack
 from tests.support.waiting import until
 
 HELD = "echo $$ >> started; until test -e go; do sleep 0.05; done; echo over"
-
-
-@pytest.fixture(scope="module")
-def stack(tmp_path_factory, models):
-    home = tmp_path_factory.mktemp("split")
-    with LocalStack(
-        home, models.server.url, split=True, RETINUE_EXECUTION__OUTPUT_CHARACTERS="6000000"
-    ) as stack:
-        yield stack
-
-
-async def restart(stack, *names):
-    for name in names:
-        stack.kill(name)
-    await asyncio.to_thread(stack.up)
 
 
 async def watched(client, session):
@@ -171,10 +156,10 @@ async def test_a_start_and_a_signal_that_temporal_never_heard_of_are_sent_later(
 
 async def test_a_worker_killed_in_mid_recovery_leaves_one_summary(stack, client, model):
     await define(client, model, limits=Limits(input_tokens=8000))
-    await outcome(client, prose(12_000), session="talk")
+    await outcome(client, prose(18_000), session="talk")
     gate = Gate()
     model.summariser = gate.then("The story so far.")
-    answer = await client.ask(prose(12_000, 1), session="talk")
+    answer = await client.ask(prose(18_000, 1), session="talk")
     await until(gate.reached)
     await restart(stack, "worker")
     gate.open()

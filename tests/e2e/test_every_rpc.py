@@ -50,6 +50,8 @@ KEYED_BY_TENANT = {
     "PurgeContent",
     "PurgeLedger",
     "CloseTurn",
+    "GetTurnChanges",
+    "CommitTurn",
     "RunCall",
     "ListTools",
     "SurveyWorkspace",
@@ -105,6 +107,8 @@ async def test_another_tenants_id_is_not_found(stack, client, tenant, model):
         "transcript": True,
         "path": "file",
         "sha": "0" * 40,
+        "branch": "theirs",
+        "message": "Theirs",
     }
     intruder = stack.token(f"{tenant}-2", EVERY_SCOPE)
 
@@ -112,7 +116,7 @@ async def test_another_tenants_id_is_not_found(stack, client, tenant, model):
         if method.full_name.split(".")[2] not in ("sessions", "content", "execution"):
             continue
         for phase in (PURGE_PHASE_SEAL, PURGE_PHASE_ERASE) if name.startswith("Purge") else (0,):
-            own = {"GetAgent": {"name": "mine"}, "CreateWorkspace": {"path": ""}}.get(name, {})
+            own = {"GetAgent": {"name": "mine"}, "RestoreWorkspace": {"sha": ""}}.get(name, {})
             request = _filled(
                 GetMessageClass(method.input_type)(),
                 values | {"id": ids.get(name, content.id), "phase": phase} | own,

@@ -17,9 +17,11 @@ from retinue.api.sessions.v1.agents_pb2 import ContextSettings, Limits
 from retinue.api.sessions.v1.sessions_pb2 import PurgeSessionRequest
 from retinue.clients import Tool, Verdict
 from retinue.core.errors import NotFound
+from retinue.core.ids import own_workspace
 from retinue.models.scripted import Call, Refuse, Say
 from retinue.runtime.temporal import CONVERTER
 from retinue.worker.workflows.registry import RUNNER, WORKFLOWS
+from tests.support.commits import noted_commits
 from tests.support.histories import children, history_of, summaries
 from tests.support.journals import define, next_of, outcome
 from tests.support.models import KEY, shell
@@ -47,11 +49,12 @@ async def eventful_histories(stack, client, models, model):
         limits=Limits(input_tokens=8000, wall_seconds=600),
     )
     session = (await client.session(SECRET, labels={SECRET: SECRET})).id
+    fallback.annotator = lambda seen: Say(SECRET)
     model.in_order(*(Refuse(status, {"error": {"message": SECRET}}) for status in (500, 400)))
     calls = [
         Call(SECRET, SECRET, id=SECRET),
         Call("read_file", {"path": SECRET}),
-        shell(f"echo {SECRET}; exit 1"),
+        shell(f"echo {SECRET} | tee {SECRET}; exit 1"),
     ]
     fallback.in_order(
         Say(SECRET, [*calls, Call("remote", {}), Call("ask_user", {"question": SECRET})], SECRET), SECRET
@@ -72,6 +75,8 @@ async def eventful_histories(stack, client, models, model):
     }
     found = {name: await history_of(stack, workflow) for name, workflow in names.items()}
     found["recovery"] = await history_of(stack, children(found["overflow"])[0])
+    (commit,) = await noted_commits(client, own_workspace(session))
+    found["enrichment"] = await history_of(stack, f"enrich/{own_workspace(session)}/{commit.sha}")
     await client.sessions.PurgeSession(PurgeSessionRequest(session=session))
     temporal = await stack.temporal()
     await until(lambda: anext(temporal.list_workflows(f"WorkflowId = 'purge/{session}'"), None))

@@ -221,7 +221,7 @@ async def test_purging_leaves_only_tombstones_in_every_schema(stack, client, ten
     await purge(client, session)
 
     tombstones = {"sessions.tombstones", "content.tombstones", "execution.fences"}
-    assert tables_with_rows() == tombstones | {"sessions.agents", "execution.workspaces"}
+    assert tables_with_rows() == tombstones | {"sessions.agents", "execution.workspaces", "execution.watches"}
     with pytest.raises(errors.NotFound):
         await client.ask("Hello?", session=session)
     with pytest.raises(errors.FailedPrecondition, match="purged"):

@@ -14,12 +14,16 @@ class Model:
         self.name = f"{provider}:{self.wire_name}"
         self.script = lambda seen: Say("Done.")
         self.summariser = lambda seen: Say("The story so far.")
+        self.annotator = lambda seen: Say("It was asked for.")
         self.window = None
         """A context size to enforce, at four bytes of the request to a token."""
-        self.seen, self.summarised, self.overflows = [], [], 0
+        self.seen, self.summarised, self.annotated, self.overflows = [], [], [], 0
         self.keeps_requests = True
 
     def answer(self, seen):
+        if seen.system.startswith("You annotate"):
+            self.annotated.append(seen)
+            return self.annotator(seen)
         if self.window and len(seen.raw) // 4 > self.window:
             self.overflows += 1
             return overflow(seen, self.window, len(seen.raw) // 4)

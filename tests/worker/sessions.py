@@ -1,5 +1,6 @@
 """Random but well-formed journals, as the sessions service and the worker would write them."""
 
+import hashlib
 import random
 
 from retinue.api.common.v1.parts_pb2 import (
@@ -58,7 +59,9 @@ class Writer:
             ToolCall(id=f"c{len(self.records)}_{n}", name="t", arguments=Text(value="{}"))
             for n in range(calls)
         ]
-        thinking = Part(thinking=Thinking(text=Text(value="Hmm"), signature="s"))
+        thinking = Part(
+            thinking=Thinking(text=Text(value="Hmm"), signature=hashlib.sha256(b"Hmm").hexdigest())
+        )
         message = pb.AssistantMessage(
             parts=[thinking, text_part(self.text()), *(Part(tool_call=each) for each in made)], model="p:m"
         )

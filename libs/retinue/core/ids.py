@@ -21,3 +21,12 @@ def id_for_request(prefix: str, tenant: str, request_id: str) -> str:
 def own_workspace(session: str) -> str:
     """The id of the workspace that a session gets when it names none."""
     return WORKSPACE_PREFIX + session
+
+
+def session_of_workspace(workspace: str) -> str:
+    """The session whose own workspace has this id, if it is such an id."""
+    return (
+        workspace.removeprefix(WORKSPACE_PREFIX)
+        if workspace.startswith(own_workspace(SESSION_PREFIX))
+        else ""
+    )

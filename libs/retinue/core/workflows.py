@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 TURN = "turn"
 PURGE = "purge"
+ENRICH = "enrich"
 
 # Signals to a turn. The first carries a reason code. The second carries a `call_place` and only wakes
 # that call: the answer itself is in the journal.
@@ -31,6 +32,17 @@ class TurnRef:
     tenant: str
     session: str
     turn: int
+
+
+@dataclass(frozen=True)
+class CommitRef:
+    tenant: str
+    workspace: str
+    sha: str
+
+    @property
+    def workflow_id(self) -> str:
+        return f"{ENRICH}/{self.workspace}/{self.sha}"
 
 
 def workflow_id(workflow: str, session: str, turn: int = 0) -> str:

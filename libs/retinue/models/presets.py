@@ -14,6 +14,8 @@ class Preset:
     """At its own address. At any other, the server decides."""
     default_model: str | None = None
     """None where only the server's owner knows what it holds."""
+    fast_model: str | None = None
+    """What writes commit messages."""
 
     reads_images: bool = True
     reads_pdfs: bool = False
@@ -33,6 +35,7 @@ PRESETS: dict[str, Preset] = {
         "OPENAI_API_KEY",
         base_url_variable="OPENAI_BASE_URL",
         default_model="gpt-5.5",
+        fast_model="gpt-4o-mini",
         reads_pdfs=True,
         token_cap_field="max_completion_tokens",
         thinking_field="reasoning_effort",
@@ -43,6 +46,7 @@ PRESETS: dict[str, Preset] = {
         "ANTHROPIC_API_KEY",
         base_url_variable="ANTHROPIC_BASE_URL",
         default_model="claude-sonnet-5-6",
+        fast_model="claude-haiku-4-5-20251001",
         reads_pdfs=True,
     ),
     "gemini": Preset(
@@ -50,6 +54,7 @@ PRESETS: dict[str, Preset] = {
         "https://generativelanguage.googleapis.com/v1beta/openai",
         "GEMINI_API_KEY",
         default_model="gemini-flash-latest",
+        fast_model="gemini-2.0-flash",
         thinking_field="reasoning_effort",
         stand_in_signature="skip_thought_signature_validator",
     ),

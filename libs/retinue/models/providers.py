@@ -39,6 +39,18 @@ class Providers:
         usable = (account for account in self._accounts() if account.has_key and account.preset.default_model)
         return self._settings.model or next((f"{a.name}:{a.preset.default_model}" for a in usable), None)
 
+    def fast_model(self, provider: str) -> str | None:
+        account = self._account(provider)
+        return account.preset.fast_model if isinstance(account, Account) else None
+
+    def lacks_key(self, provider: str) -> bool:
+        account = self._account(provider)
+        return isinstance(account, Account) and account.needs_key and not account.has_key
+
+    def is_open(self, provider: str) -> bool:
+        """Whether a call would go out at once, with the SDK loaded and the key read."""
+        return provider in self._endpoints
+
     def names(self) -> list[str]:
         """The configured providers, then the presets that the environment gives a key or an address."""
         ready = [a.name for a in self._accounts() if a.has_key or a.base_url != a.preset.base_url]
@@ -62,15 +74,17 @@ class Providers:
         while self._endpoints:
             await self._endpoints.popitem()[1].aclose()
 
+    def _account(self, provider: str) -> Account | Failure:
+        return find_account(provider, self._settings.providers, os.environ)
+
     def _accounts(self) -> list[Account]:
-        configured = self._settings.providers
-        found = (find_account(name, configured, os.environ) for name in {**configured, **PRESETS})
+        found = map(self._account, {**self._settings.providers, **PRESETS})
         return [account for account in found if isinstance(account, Account)]
 
     async def _endpoint(self, provider: str) -> Endpoint | Failure:
         if provider in self._endpoints:
             return self._endpoints[provider]
-        account = find_account(provider, self._settings.providers, os.environ)
+        account = self._account(provider)
         if isinstance(account, Account):
             account = await _with_key(account)
         if isinstance(account, Failure):

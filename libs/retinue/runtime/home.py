@@ -34,6 +34,10 @@ class Home:
     def workspaces(self) -> Path:
         return self.path / "workspaces"
 
+    @property
+    def history(self) -> Path:
+        return self.path / "history"
+
 
 def write_privately(path: Path, text: str) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

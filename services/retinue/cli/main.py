@@ -16,6 +16,7 @@ from retinue.cli.commands import (
     tenant,
     token,
     turns,
+    workspace,
 )
 from retinue.cli.terminal import say
 from retinue.core.errors import RetinueError
@@ -29,7 +30,7 @@ app = typer.Typer(
 )
 for command in (stack.up, stack.down, stack.status, serve.serve, ask.ask, providers.models, calls.calls):
     app.command()(command)
-for group in (sessions, turns, approvals, token, tenant, providers):
+for group in (sessions, turns, workspace, approvals, token, tenant, providers):
     app.add_typer(group.app)
 
 

@@ -4,16 +4,20 @@ import asyncio
 import logging
 import secrets
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from retinue.api.common.v1.parts_pb2 import ToolResult
-from retinue.api.execution.v1.execution_pb2 import RunCallRequest
+from retinue.api.execution.v1.execution_pb2 import CloseTurnResponse, RunCallRequest
+from retinue.api.execution.v1.workspaces_pb2 import Workspace
 from retinue.clients.peers import Peers
 from retinue.core import json_values, results
 from retinue.core.errors import Unavailable
+from retinue.core.workflows import TurnRef
+from retinue.execution.committer import Committer
 from retinue.execution.store.ledger import Claim, Key, Ledger
 from retinue.execution.store.readings import SessionReadings
-from retinue.execution.store.workspaces import Workspaces
+from retinue.execution.toolbox import Toolbox
 from retinue.execution.tools.tool import Call, Tool
 from retinue.runtime.background import Background, until_available
 from retinue.runtime.database import Database
@@ -29,6 +33,7 @@ log = logging.getLogger(__name__)
 class _Run:
     key: Key
     request: RunCallRequest
+    in_turn: bool
     owner: str = field(default_factory=lambda: secrets.token_hex(8))
     claimed: bool = False
     stop: asyncio.Event = field(default_factory=asyncio.Event)
@@ -45,42 +50,44 @@ class Runner:
         settings: Settings,
         database: Database,
         ledger: Ledger,
-        workspaces: Workspaces,
-        tools: dict[str, Tool],
+        toolbox: Toolbox,
+        committer: Committer,
         peers: Peers,
     ) -> None:
         self._settings, self._database, self._peers = settings, database, peers
-        self._ledger, self._workspaces, self._tools = ledger, workspaces, tools
+        self._ledger, self._toolbox, self._committer = ledger, toolbox, committer
         self._runs: dict[Key, _Run] = {}
         self._background = Background()
         self._background.repeat(self._keep_leases, settings.execution.lease_seconds / 5)
         self._draining = False
 
-    async def run(self, key: Key, request: RunCallRequest) -> ToolResult:
+    async def run(self, key: Key, request: RunCallRequest, *, in_turn: bool = True) -> ToolResult:
         if key not in self._runs:
             if self._draining:
                 raise Unavailable("execution is shutting down", "DRAINING")
-            self._runs[key] = _Run(key, request)
+            self._runs[key] = _Run(key, request, in_turn)
             self._background.start(self._see_through(self._runs[key]))
         outcome = await asyncio.shield(self._runs[key].outcome)
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
 
-    async def close_turn(self, tenant: str, session: str, turn: int, step: int = 0) -> dict[int, ToolResult]:
-        await self._ledger.close(tenant, session, turn)
+    async def close_turn(self, tenant: str, session: str, turn: int, step: int = 0) -> CloseTurnResponse:
+        closed = CloseTurnResponse(owes_commit=await self._ledger.close(tenant, session, turn))
         for key, run in self._runs.items():
             if (key.tenant, key.session) == (tenant, session) and key.turn <= turn:
                 run.stop.set()
         if not step:
-            return {}
+            return closed
         for _ in range(round(CONFIRM_SECONDS / POLL_SECONDS)):
             found = await self._ledger.results(tenant, session, turn, step)
             if None not in found.values():
                 break
             await asyncio.sleep(POLL_SECONDS)
         unconfirmed = results.outcome_unknown("the turn ended while this call was running")
-        return {position: unconfirmed if result is None else result for position, result in found.items()}
+        for position, result in found.items():
+            closed.results[position].CopyFrom(unconfirmed if result is None else result)
+        return closed
 
     async def aclose(self) -> None:
         """Let running calls finish for a while. The rest die here, and their leases run out."""
@@ -101,29 +108,41 @@ class Runner:
 
     async def _claim_and_perform(self, run: _Run) -> ToolResult:
         key, request = run.key, run.request
-        tool = self._tools.get(request.tool)
-        if tool is None:
-            return results.failure("unknown_tool", f"The tool {request.tool} is no longer installed.")
-        spec, arguments = tool.spec(request.agent), json_values.parse(request.arguments, "the arguments")
-        folder = await self._workspaces.folder(key.tenant, request.workspace)
+        arguments = json_values.parse(request.arguments, "the arguments")
+        workspace, tool = await self._toolbox.for_call(key.tenant, request.workspace, request.tool)
+        spec, turn = tool.spec(request.agent), TurnRef(key.tenant, key.session, key.turn)
+        owes = run.in_turn and spec.has_side_effects and await self._committer.clear_the_way(turn, workspace)
+        claiming = partial(self._ledger.claim, key, run.owner, spec, workspace.id, owes_commit=owes)
         pause = POLL_SECONDS
-        while True:
-            claim = await until_available(lambda: self._ledger.claim(key, run.owner, spec, request.workspace))
-            if claim is not Claim.WAIT:
-                break
+        while (claim := await until_available(claiming)) is Claim.WAIT:
             await asyncio.sleep(pause)
             pause = min(2 * pause, 0.5)
         if isinstance(claim, ToolResult):
             return claim
         run.claimed = True
-        if folder is None:
-            missing = results.failure("workspace_missing", "The workspace or its folder no longer exists.")
-            return await self._settle(run, missing, gone=True)
-        return await self._perform(run, tool, arguments, folder)
+        return await self._perform(run, tool, arguments, workspace)
 
-    async def _perform(self, run: _Run, tool: Tool, arguments: dict[str, object], folder: Path) -> ToolResult:
-        readings = SessionReadings(self._database, run.key.tenant, run.key.session)
-        call = Call(arguments, folder, run.request.agent, readings, run.stop, asyncio.Future())
+    async def _perform(
+        self, run: _Run, tool: Tool, arguments: dict[str, object], workspace: Workspace
+    ) -> ToolResult:
+        key = run.key
+        origin = {
+            "idempotency_key": f"{key.session}/{key.turn}/{key.step}/{key.position}",
+            "tenant": key.tenant,
+            "session": key.session,
+            "labels": dict(run.request.labels),
+        }
+        readings, folder = SessionReadings(self._database, key.tenant, key.session), Path(workspace.path)
+        call = Call(
+            arguments,
+            folder,
+            run.request.agent,
+            readings,
+            run.stop,
+            asyncio.Future(),
+            workspace.profile,
+            origin,
+        )
         running = self._background.start(_guarded(tool, call))
         await asyncio.wait([running, call.settled], return_when=asyncio.FIRST_COMPLETED)
         if not running.done():

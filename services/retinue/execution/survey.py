@@ -8,13 +8,14 @@ from pathlib import Path
 
 from retinue.api.execution.v1.execution_pb2 import SurveyWorkspaceRequest, SurveyWorkspaceResponse
 from retinue.core.text import well_formed
+from retinue.execution.sandbox.protected import Protected
 from retinue.execution.tools.places import locate
 from retinue.execution.tools.refusals import Refusal
 
 INSTRUCTION_FILES = ("RETINUE.md", "AGENTS.md", "agents.md")
 
 
-def survey(folder: Path, request: SurveyWorkspaceRequest) -> SurveyWorkspaceResponse:
+def survey(folder: Path, request: SurveyWorkspaceRequest, protected: Protected) -> SurveyWorkspaceResponse:
     names: list[str] = []
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         names = [well_formed(entry.name) + "/" * entry.is_dir(follow_symlinks=False) for entry in entries]
@@ -28,7 +29,7 @@ def survey(folder: Path, request: SurveyWorkspaceRequest) -> SurveyWorkspaceResp
     if limit and found.instructions_file:
         with (
             contextlib.suppress(OSError, Refusal),
-            locate(folder, found.instructions_file).open_file() as file,
+            locate(folder, found.instructions_file, protected).open_file() as file,
         ):
             text = io.TextIOWrapper(file, "utf-8-sig", "replace").read(limit + 1)
             # NUL marks a file that is not UTF-8 text, which would reach the model as noise.

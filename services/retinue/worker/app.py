@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
-from temporalio.worker import Worker
+from temporalio.worker import FixedSizeSlotSupplier, Worker, WorkerTuner
 
 from retinue.clients.peers import Peers
 from retinue.runtime.background import Background
@@ -15,15 +17,20 @@ from retinue.worker.activities.bookends import Bookends
 from retinue.worker.activities.journals import Journals
 from retinue.worker.activities.model_calls import ModelCalls
 from retinue.worker.activities.models import Models
+from retinue.worker.activities.notes import Notes
 from retinue.worker.activities.purging import Purging
 from retinue.worker.activities.reductions import Reducer
 from retinue.worker.activities.registration import HEARTBEAT_SECONDS, implement
 from retinue.worker.activities.summariser import Summariser
 from retinue.worker.activities.tool_runs import ToolRuns
 from retinue.worker.domain import signatures as do
+from retinue.worker.pacing import PacedSlots, Pulse
+from retinue.worker.workflows.enrichment import notes_queue
 from retinue.worker.workflows.registry import RUNNER, WORKFLOWS
 
 EVICT_SECONDS = 1
+# A burst is taken before the event loop feels it, and each task has only 4 s.
+WORKFLOW_TASKS = 24
 
 
 async def install(host: Host) -> None:
@@ -31,23 +38,44 @@ async def install(host: Host) -> None:
     models, background = host.own(Models(settings)), host.own(Background())
     # This imports the default model's SDK, which the first turn would otherwise wait for.
     background.start(models.get(models.default()))
-    worker = Worker(
+    peers, queue, pulse = Peers(host, "worker"), settings.temporal.task_queue, Pulse()
+    background.start(pulse.run())
+    worker = partial(
+        Worker,
         await host.temporal(),
-        task_queue=settings.temporal.task_queue,
-        workflows=WORKFLOWS,
-        workflow_runner=RUNNER,
-        activities=_activities(host, models, background),
-        max_concurrent_activities=settings.worker.max_activities,
         max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
-        # How long a task waits for the worker that has its workflow in memory, which may be dead.
-        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
         graceful_shutdown_timeout=timedelta(seconds=settings.server.drain_seconds),
     )
-    host.own_caller(_Running(worker, host))
+    turns = worker(
+        task_queue=queue,
+        workflows=WORKFLOWS,
+        workflow_runner=RUNNER,
+        # More threads would only take turns from the event loop at the interpreter's lock.
+        workflow_task_executor=ThreadPoolExecutor(2),
+        activities=_activities(host, peers, models, background),
+        tuner=_tuner(settings.worker.max_activities, pulse),
+        # How long a task waits for the worker that has its workflow in memory, which may be dead.
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+    )
+    notes = worker(
+        task_queue=notes_queue(queue),
+        activities=[implement(do.WRITE_NOTE, Notes(settings.commits, peers, models).write)],
+        tuner=_tuner(settings.commits.concurrent_notes, pulse),
+    )
+    host.own_caller(_Running([turns, notes], host))
 
 
-def _activities(host: Host, models: Models, background: Background) -> list[Callable[..., Any]]:
-    peers = Peers(host, "worker")
+def _tuner(activities: int, pulse: Pulse) -> WorkerTuner:
+    return WorkerTuner.create_composite(
+        workflow_supplier=PacedSlots(WORKFLOW_TASKS, pulse),
+        activity_supplier=PacedSlots(activities, pulse),
+        # A local activity belongs to a workflow task that has been taken already.
+        local_activity_supplier=FixedSizeSlotSupplier(activities),
+        nexus_supplier=FixedSizeSlotSupplier(1),
+    )
+
+
+def _activities(host: Host, peers: Peers, models: Models, background: Background) -> list[Callable[..., Any]]:
     journals, assembly = Journals(peers, host.settings), Assembly(host.settings.context, models)
     background.repeat(journals.evict, EVICT_SECONDS)
     bookends = Bookends(peers, journals, models, host.settings)
@@ -64,11 +92,11 @@ def _activities(host: Host, models: Models, background: Background) -> list[Call
 
 
 class _Running:
-    def __init__(self, worker: Worker, host: Host) -> None:
-        self._worker, self._task = worker, asyncio.create_task(worker.run())
-        self._task.add_done_callback(lambda _: host.stopping.set())
+    def __init__(self, workers: list[Worker], host: Host) -> None:
+        self._tasks = {worker: asyncio.create_task(worker.run()) for worker in workers}
+        for task in self._tasks.values():
+            task.add_done_callback(lambda _: host.stopping.set())
 
     async def aclose(self) -> None:
-        if not self._task.done():
-            await self._worker.shutdown()
-        await self._task
+        await asyncio.gather(*(worker.shutdown() for worker, task in self._tasks.items() if not task.done()))
+        await asyncio.gather(*self._tasks.values())

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from retinue.execution.sandbox.landlock import PORTS_ABI, kernel_abi
-from retinue.execution.tools.profile_setup import has_profile, run_setup
+from retinue.execution.tools.profile_setup import run_setup
 from retinue.runtime.settings import Execution
 from tests.execution.sandbox.trials import assert_denied, output, put, python, run, with_profile
 
@@ -116,7 +116,12 @@ async def test_setup_has_the_network_but_no_more_files(workspace: Path, port: in
     assert "other: Permission denied" in result.output.value
     assert (workspace / "ready").exists()
     assert await run_setup(settings, workspace, "", asyncio.Event()) is None
-    assert [has_profile(settings, name) for name in ("", "default", "web", "go")] == [True, True, True, False]
+    assert [bool(settings.profile(name)) for name in ("", "default", "web", "go")] == [
+        True,
+        True,
+        True,
+        False,
+    ]
 
 
 async def test_setup_has_its_own_timeout(workspace: Path) -> None:

@@ -1,6 +1,7 @@
 """Every file tool stays inside the workspace and answers an unusable path with a result."""
 
 import os
+from io import BytesIO
 from pathlib import Path
 
 import pytest
@@ -108,4 +109,4 @@ def test_folder_that_becomes_a_link_after_the_check_is_not_followed(session: Ses
     with pytest.raises(OSError, match="later"):
         place.open_file()
     with pytest.raises(OSError, match="later"):
-        place.replace(b"new")
+        place.replace(BytesIO(b"new"))

@@ -1,10 +1,10 @@
 """The ways in which an operation on a repository fails."""
 
-from retinue.core.errors import RetinueError
+from retinue.core.errors import FailedPrecondition
 from retinue.core.text import one_line
 
 
-class GitFailed(RetinueError):
+class GitFailed(FailedPrecondition):
     def __init__(self, message: str, reason: str = "GIT_FAILED") -> None:
         super().__init__(one_line(message), reason)
 

@@ -51,11 +51,11 @@ class History:
         return await self._write(lambda at: Recorder(at, self.work_tree()).commit(describe, trailers, key))
 
     async def restore(
-        self, sha: str, describe: Describe, trailers: Mapping[str, str], key: str = ""
+        self, sha: str | None, describe: Describe, trailers: Mapping[str, str], key: str = ""
     ) -> Commit | None:
-        """Make the files those of `sha`, as a new commit. None if they already are."""
+        """Make the files those of `sha`, or of no commit, as a new one. None if they already are."""
         messages.check_trailers(trailers)
-        if not self._exists():
+        if sha is not None and not self._exists():
             raise commits.unknown(sha)
         return await self._write(
             lambda at: Recorder(at, self.work_tree()).restore(sha, describe, trailers, key)

@@ -41,11 +41,13 @@ class Recorder:
         with drafting(self._repository) as draft:
             return self._record(draft, self._scan(draft), describe, trailers, key)
 
-    def restore(self, sha: str, describe: Describe, trailers: Mapping[str, str], key: str) -> Commit | None:
+    def restore(
+        self, sha: str | None, describe: Describe, trailers: Mapping[str, str], key: str
+    ) -> Commit | None:
         if earlier := self._made_with(key):
             return earlier
-        sha, _ = commits.resolve(self._repository, sha)
-        wanted = inventory.versions_in(self._repository, sha)
+        sha = None if sha is None else commits.resolve(self._repository, sha)[0]
+        wanted = inventory.versions_in(self._repository, sha) if sha else {}
         marker = self._repository.ours / "restoring"
         resumed = marker.exists() and marker.read_text() == f"{self._known.head} {sha}"
         with drafting(self._repository) as draft:

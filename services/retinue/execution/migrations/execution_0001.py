@@ -15,10 +15,44 @@ def upgrade() -> None:
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("path", sa.Text(), nullable=True),
         sa.Column("permission_mode", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("profile", sa.Text(), nullable=False),
+        sa.Column("git_url", sa.Text(), nullable=False),
+        sa.Column("git_ref", sa.Text(), nullable=False),
+        sa.Column("base_commit", sa.Text(), server_default="", nullable=False),
+        sa.Column("prepared", sa.Boolean(), server_default="false", nullable=False),
         sa.Column("create_time", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
         sa.PrimaryKeyConstraint("id"),
         schema="execution",
     )
+    op.create_table(
+        "watches",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("workspace", sa.Text(), nullable=False),
+        sa.Column("active_time", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("check_time", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("dirty_time", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("tenant", "workspace"),
+        schema="execution",
+    )
+    op.create_index(
+        "watches_due",
+        "watches",
+        ["check_time"],
+        schema="execution",
+        postgresql_where=sa.text("check_time IS NOT NULL"),
+    )
+    op.create_table(
+        "owed_commits",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("session", sa.Text(), nullable=False),
+        sa.Column("turn", sa.Integer(), nullable=False),
+        sa.Column("workspace", sa.Text(), nullable=False),
+        sa.Column("open_time", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.Column("close_time", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("tenant", "session", "turn"),
+        schema="execution",
+    )
+    op.create_index("owed_commits_by_workspace", "owed_commits", ["workspace"], schema="execution")
     op.create_table(
         "fences",
         sa.Column("tenant", sa.Text(), nullable=False),

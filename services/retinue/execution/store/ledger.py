@@ -1,6 +1,6 @@
 """The effect ledger: a call is recorded before it starts, has one leased owner, and gets one result."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum
@@ -14,7 +14,7 @@ from retinue.api.common.v1.tools_pb2 import ToolSpec
 from retinue.api.execution.v1 import execution_pb2 as pb
 from retinue.core import results
 from retinue.core.errors import FailedPrecondition
-from retinue.execution.store.tables import calls, fences, readings
+from retinue.execution.store.tables import calls, fences, owed_commits, readings
 from retinue.runtime.database import Database
 from retinue.runtime.paging import page
 
@@ -26,7 +26,7 @@ _STATES = {
     "unknown": pb.CALL_STATE_UNKNOWN,
 }
 # Written into the statement, since a prepared plan cannot use a partial index for a parameter.
-_RUNNING = calls.c.state == literal_column("'running'")
+RUNNING = calls.c.state == literal_column("'running'")
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,9 @@ class Ledger:
             func.greatest(calls.c.lease_time, func.pg_postmaster_start_time()) < func.now() - self._lease
         )
 
-    async def claim(self, key: Key, owner: str, tool: ToolSpec, workspace: str) -> Claim | ToolResult:
+    async def claim(
+        self, key: Key, owner: str, tool: ToolSpec, workspace: str, *, owes_commit: bool
+    ) -> Claim | ToolResult:
         async with self._database.transaction() as tx:
             closed = await _raise_fence(tx, key.tenant, key.session, 0) >= key.turn
             query = select(
@@ -68,6 +70,9 @@ class Ledger:
                     return Claim.WAIT
                 facts = dict(tool=tool.name, workspace=workspace, safe_to_repeat=tool.safe_to_repeat)
                 await tx.execute(insert(calls), dict(vars(key), state="running", owner=owner, **facts))
+                if owes_commit:
+                    debt = dict(tenant=key.tenant, session=key.session, turn=key.turn, workspace=workspace)
+                    await tx.execute(insert(owed_commits).on_conflict_do_nothing(), debt)
             # The owner meets its own entry when the answer to its commit was lost.
             elif entry.owner == owner or (entry.expired and entry.safe_to_repeat):
                 await tx.execute(
@@ -83,7 +88,7 @@ class Ledger:
         change = update(calls).filter_by(**vars(key), owner=owner)
         change = change.values(
             result=func.coalesce(calls.c.result, result.SerializeToString()),
-            state=case((_RUNNING, state), else_=calls.c.state) if gone else calls.c.state,
+            state=case((RUNNING, state), else_=calls.c.state) if gone else calls.c.state,
         )
         async with self._database.connection() as connection:
             stored = await connection.scalar(change.returning(calls.c.result))
@@ -91,7 +96,7 @@ class Ledger:
 
     async def renew(self, owners: Collection[str]) -> set[str]:
         """Extend the leases of `owners`, and return those whose calls should go on."""
-        change = update(calls).where(_RUNNING, calls.c.owner.in_(owners)).values(lease_time=func.now())
+        change = update(calls).where(RUNNING, calls.c.owner.in_(owners)).values(lease_time=func.now())
         async with self._database.connection() as connection:
             rows = await connection.execute(change.returning(calls.c.owner, calls.c.stop_wanted))
         return {row.owner for row in rows if not row.stop_wanted}
@@ -101,7 +106,7 @@ class Ledger:
         unknown = results.outcome_unknown("the service that ran this call stopped in the middle of it")
         is_open = calls.c.result.is_(None)
         change = update(calls).where(
-            _RUNNING, self._expired, ~is_open | ~calls.c.safe_to_repeat | calls.c.stop_wanted
+            RUNNING, self._expired, ~is_open | ~calls.c.safe_to_repeat | calls.c.stop_wanted
         )
         change = change.values(
             state=case((is_open, "unknown"), else_="finished"),
@@ -110,13 +115,17 @@ class Ledger:
         async with self._database.connection() as connection:
             await connection.execute(change)
 
-    async def close(self, tenant: str, session: str, turn: int) -> None:
+    async def close(self, tenant: str, session: str, turn: int) -> bool:
+        """Whether a commit is owed."""
         async with self._database.transaction() as tx:
             await _raise_fence(tx, tenant, session, turn)
             running = (
-                update(calls).filter_by(tenant=tenant, session=session).where(_RUNNING, calls.c.turn <= turn)
+                update(calls).filter_by(tenant=tenant, session=session).where(RUNNING, calls.c.turn <= turn)
             )
             await tx.execute(running.values(stop_wanted=True))
+            owed = update(owed_commits).filter_by(tenant=tenant, session=session)
+            owed = owed.where(owed_commits.c.turn <= turn).values(close_time=func.now())
+            return turn in (await tx.scalars(owed.returning(owed_commits.c.turn))).all()
 
     async def results(self, tenant: str, session: str, turn: int, step: int) -> dict[int, ToolResult | None]:
         query = select(calls.c.position, calls.c.result).filter_by(
@@ -147,6 +156,11 @@ class Ledger:
         )
         return pb.ListCallsResponse(calls=entries, next_page_token=token)
 
+    async def workspaces(self, tenant: str, session: str) -> Sequence[str]:
+        query = select(calls.c.workspace).filter_by(tenant=tenant, session=session).distinct()
+        async with self._database.connection() as connection:
+            return (await connection.scalars(query)).all()
+
     async def erase(self, tenant: str, session: str) -> None:
         async with self._database.transaction() as tx:
             for table in (calls, readings):
@@ -155,7 +169,7 @@ class Ledger:
     def _lingering(self, tenant: str, workspace: str) -> ColumnElement[bool]:
         """Whether a call that is over for its turn still has processes in the workspace."""
         over = calls.c.result.is_not(None) | calls.c.stop_wanted
-        return exists().where(calls.c.tenant == tenant, calls.c.workspace == workspace, _RUNNING, over)
+        return exists().where(calls.c.tenant == tenant, calls.c.workspace == workspace, RUNNING, over)
 
 
 async def _raise_fence(tx: AsyncConnection, tenant: str, session: str, turn: int) -> int:

@@ -4,6 +4,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    DateTime,
     Identity,
     Index,
     Integer,
@@ -28,7 +29,38 @@ workspaces = Table(
     # Set for an adopted folder. The others are found by id, so that their volume can move.
     Column("path", Text),
     Column("permission_mode", Integer, nullable=False, server_default="0"),
+    Column("profile", Text, nullable=False),
+    Column("git_url", Text, nullable=False),
+    Column("git_ref", Text, nullable=False),
+    Column("base_commit", Text, nullable=False, server_default=""),
+    Column("prepared", Boolean, nullable=False, server_default="false"),
     time_column("create_time"),
+)
+
+# One row for each workspace whose history has begun.
+watches = Table(
+    "watches",
+    metadata,
+    tenant_column(primary_key=True),
+    Column("workspace", Text, primary_key=True),
+    time_column("active_time"),
+    # Unset while nothing can change without Retinue knowing.
+    Column("check_time", DateTime(timezone=True)),
+    Column("dirty_time", DateTime(timezone=True)),
+    Index("watches_due", "check_time", postgresql_where=text("check_time IS NOT NULL")),
+)
+
+# One row for each turn from its first side effect until its commit is made.
+owed_commits = Table(
+    "owed_commits",
+    metadata,
+    tenant_column(primary_key=True),
+    Column("session", Text, primary_key=True),
+    Column("turn", Integer, primary_key=True),
+    Column("workspace", Text, nullable=False),
+    time_column("open_time"),
+    Column("close_time", DateTime(timezone=True)),
+    Index("owed_commits_by_workspace", "workspace"),
 )
 
 # One row for each session that has called; locking it orders a call against the end of its turn.

@@ -1,4 +1,4 @@
-"""Workspaces: a row each, and a folder."""
+"""Workspaces: a row each, a folder, and a git directory outside that folder."""
 
 import asyncio
 import shutil
@@ -8,26 +8,29 @@ from typing import Any
 from sqlalchemy import Row, delete, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from retinue.api.common.v1.tools_pb2 import PermissionMode
 from retinue.api.execution.v1.workspaces_pb2 import Workspace
 from retinue.core.errors import NotFound
-from retinue.core.ids import SESSION_PREFIX, own_workspace
-from retinue.execution.store.tables import workspaces
+from retinue.execution.store.tables import owed_commits, watches, workspaces
 from retinue.runtime.database import Database
+
+_GIVEN = ("id", "profile", "git_url", "git_ref")
+_STORED = (*_GIVEN, "permission_mode", "base_commit", "prepared", "create_time")
 
 
 class Workspaces:
-    def __init__(self, database: Database, root: Path) -> None:
-        self._database, self._root = database, root
+    def __init__(self, database: Database, root: Path, history_root: Path) -> None:
+        self._database, self._root, self._history_root = database, root, history_root
 
-    async def create(self, tenant: str, workspace: str, adopted: Path | None = None) -> Workspace:
-        if adopted is None:
+    async def create(self, tenant: str, wanted: Workspace) -> Workspace:
+        """`wanted`, or the one that already has its id. A path in it is a folder to adopt."""
+        if not wanted.path:
             self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (self._root / workspace).mkdir(exist_ok=True)
-        row = insert(workspaces).values(tenant=tenant, id=workspace, path=adopted and str(adopted))
+            (self._root / wanted.id).mkdir(exist_ok=True)
+        values = {name: getattr(wanted, name) for name in _GIVEN}
+        row = insert(workspaces).values(tenant=tenant, path=wanted.path or None, **values)
         async with self._database.connection() as connection:
             await connection.execute(row.on_conflict_do_nothing())
-        return await self.get(tenant, workspace)
+        return await self.get(tenant, wanted.id)
 
     async def find(self, tenant: str, workspace: str) -> Workspace | None:
         async with self._database.connection() as connection:
@@ -42,38 +45,32 @@ class Workspaces:
             raise NotFound(f"there is no workspace {workspace}", "WORKSPACE_NOT_FOUND")
         return found
 
-    async def folder(self, tenant: str, workspace: str) -> Path | None:
-        """Where a call runs. A session's own workspace is made on first use."""
-        found = await self.find(tenant, workspace)
-        if found is None and workspace.startswith(own_workspace(SESSION_PREFIX)):
-            found = await self.create(tenant, workspace)
-        if found is None:
-            return None
-        folder = Path(found.path)
-        return folder if await asyncio.to_thread(folder.is_dir) else None
-
-    async def set_mode(self, tenant: str, workspace: str, mode: PermissionMode.ValueType) -> Workspace:
+    async def change(self, tenant: str, workspace: str, **values: object) -> Workspace:
         async with self._database.connection() as connection:
-            await connection.execute(
-                update(workspaces).filter_by(tenant=tenant, id=workspace).values(permission_mode=mode)
-            )
+            await connection.execute(update(workspaces).filter_by(tenant=tenant, id=workspace).values(values))
         return await self.get(tenant, workspace)
 
-    async def delete(self, tenant: str, workspace: str) -> None:
-        found = await self.get(tenant, workspace)
-        if not found.adopted:
-            await asyncio.to_thread(_remove_tree, Path(found.path))
+    async def delete(self, tenant: str, workspace: Workspace) -> None:
+        """The row goes last, so that a retry finishes what an interrupted try left."""
+        async with self._database.transaction() as tx:
+            for table in (owed_commits, watches):
+                await tx.execute(delete(table).filter_by(tenant=tenant, workspace=workspace.id))
+        for folder in (workspace.git_dir, *[workspace.path] * (not workspace.adopted)):
+            await asyncio.to_thread(_remove_tree, Path(folder))
         async with self._database.connection() as connection:
-            await connection.execute(delete(workspaces).filter_by(tenant=tenant, id=workspace))
+            await connection.execute(delete(workspaces).filter_by(tenant=tenant, id=workspace.id))
 
     def _described(self, row: Row[*tuple[Any, ...]]) -> Workspace:
         return Workspace(
-            id=row.id,
             path=row.path or str(self._root / row.id),
             adopted=row.path is not None,
-            permission_mode=row.permission_mode,
-            create_time=row.create_time,
+            git_dir=str(self._history_root / f"{row.id}.git"),
+            **{name: getattr(row, name) for name in _STORED},
         )
+
+
+async def has_folder(workspace: Workspace) -> bool:
+    return await asyncio.to_thread(Path(workspace.path).is_dir)
 
 
 def _remove_tree(folder: Path) -> None:

@@ -10,7 +10,7 @@ from retinue.execution.tools.text_files import Version, version_of
 from retinue.execution.tools.tool import Call
 
 
-async def refuse_git_files(call: Call, place: Place) -> None:
+async def refuse_git_files(place: Place) -> None:
     """Hooks and configuration there are code that git runs outside the sandbox."""
     if any(name.casefold() == ".git" for name in place.names) or await on_disk(
         _is_in_linked_git_folder, place
@@ -43,7 +43,7 @@ async def version_of_content(call: Call, content: bytes) -> Version:
 
 async def write(call: Call, place: Place, content: bytes, version: Version) -> None:
     refuse_if_stopped(call.stop)
-    await on_disk(place.replace, content)
+    await on_disk(place.replace, BytesIO(content))
     await count_as_read(call, place, version)
 
 

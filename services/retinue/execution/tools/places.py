@@ -3,12 +3,14 @@
 import errno
 import os
 import secrets
+import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from io import BufferedReader
 from pathlib import Path
+from typing import BinaryIO
 
 from retinue.core.text import well_formed
 from retinue.execution.sandbox.protected import Protected
@@ -76,7 +78,7 @@ class Place:
             raise
         return os.fdopen(descriptor, "rb")
 
-    def replace(self, content: bytes) -> None:
+    def replace(self, content: BinaryIO) -> None:
         """Write atomically, making the folders on the way. An existing file keeps its mode."""
         name, draft = self.names[-1], f".retinue-{secrets.token_hex(8)}.tmp"
         with self._parent().open_folder(create=True) as folder:
@@ -84,11 +86,11 @@ class Place:
             try:
                 with os.fdopen(descriptor, "wb") as file:
                     _inherit_permissions(folder, name, descriptor)
-                    file.write(content)
+                    shutil.copyfileobj(content, file)
                     file.flush()
                     os.fsync(descriptor)
                 os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-            except OSError:
+            except BaseException:
                 os.unlink(draft, dir_fd=folder)
                 raise
             # The ledger is about to record the write, so the new name must outlast a power cut too.

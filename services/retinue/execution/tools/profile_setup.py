@@ -10,10 +10,6 @@ from retinue.execution.tools.shell import Shell
 from retinue.runtime.settings import Execution
 
 
-def has_profile(settings: Execution, name: str) -> bool:
-    return settings.profile(name) is not None
-
-
 async def run_setup(
     settings: Execution, workspace: Path, profile: str, stop: asyncio.Event, protected: Sequence[Path] = ()
 ) -> ToolResult | None:

@@ -55,7 +55,7 @@ class WriteFile:
         content = well_formed(call.arguments["content"]).encode()
         wanted = await version_of_content(call, content)
         async with self.locks.file_of(call) as place:
-            await refuse_git_files(call, place)
+            await refuse_git_files(place)
             current = await on_disk(_current_version, place, call.stop)
             if current == wanted:
                 # This is what makes a repeat safe when the first try died before it stored its reading.

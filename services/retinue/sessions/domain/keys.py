@@ -3,9 +3,14 @@
 from retinue.api.sessions.v1.journal_pb2 import Record
 from retinue.core.records import kind_of
 
+# Their keys also find a turn's records.
+BOOKENDS = ("turn_started", "turn_ended")
+
 
 def key_of(record: Record) -> str:
     kind = kind_of(record)
+    if kind in BOOKENDS:
+        return f"{record.turn}/{kind}"
     if not record.step or kind == "user_message":
         # Sessions writes these itself, in the transaction that makes them due.
         return f"seq/{record.seq}"

@@ -1,6 +1,5 @@
 """The calls of SessionService that read and follow a journal."""
 
-import asyncio
 from collections.abc import AsyncIterator
 
 from retinue.api.sessions.v1 import sessions_pb2 as pb
@@ -13,7 +12,6 @@ from retinue.sessions.domain import roots
 from retinue.sessions.store.feed import Feed
 from retinue.sessions.store.journals import Journals
 
-POLL_SECONDS = 1
 _ENDS_AN_ATTEMPT = ("assistant_message", "model_failed", "turn_ended")
 
 
@@ -23,9 +21,15 @@ class Events:
 
     async def ReadEvents(self, request: pb.ReadEventsRequest, caller: Caller) -> pb.ReadEventsResponse:
         root = await self._journals.get(caller.tenant, request.session)
-        through = min(root.head_seq, request.after_seq + (request.page_size or DEFAULT_SIZE))
-        records = await self._journals.read(caller.tenant, root.id, request.after_seq, through)
-        return pb.ReadEventsResponse(records=records, head_seq=root.head_seq)
+        first, last = (
+            await self._journals.span_of(caller.tenant, root, request.turn)
+            if request.turn
+            else (1, root.head_seq)
+        )
+        after = max(request.after_seq, first - 1)
+        through = min(last, after + (request.page_size or DEFAULT_SIZE))
+        records = await self._journals.read(caller.tenant, root.id, after, through)
+        return pb.ReadEventsResponse(records=records, head_seq=last)
 
     async def WatchEvents(
         self, request: pb.WatchEventsRequest, caller: Caller
@@ -61,7 +65,6 @@ class Events:
                 elif root.status == pb.SESSION_STATUS_CLOSED or (request.until_idle and not root.active_turn):
                     return
                 else:
-                    try:
-                        await asyncio.wait_for(watcher.news.wait(), POLL_SECONDS)
-                    except TimeoutError:
+                    await watcher.news.wait()
+                    if watcher.purged:
                         root = await self._journals.get(tenant, session)

@@ -1,4 +1,4 @@
-"""Tells a session's watchers, on every replica, of new records and deltas. The news may be lost."""
+"""Tells a session's watchers, on every replica, of new records and deltas. Only deltas may be missed."""
 
 import asyncio
 import base64
@@ -16,9 +16,11 @@ from retinue.api.sessions.v1.journal_pb2 import Delta
 from retinue.core.errors import Unavailable
 from retinue.runtime.background import Background
 from retinue.runtime.database import Database
+from retinue.sessions.store.tables import roots
 
 CHANNEL = "retinue_sessions"
 BATCH_SECONDS = 0.02
+POLL_SECONDS = 1
 # At four bytes each, and in base64, this stays under NOTIFY's 8,000 bytes.
 DELTA_CHARACTERS = 1200
 MAX_QUEUED = 5000
@@ -27,6 +29,7 @@ MAX_QUEUED = 5000
 @dataclass(eq=False)
 class Watcher:
     head_seq: int = 0
+    purged: bool = False
     deltas: deque[Delta] = field(default_factory=lambda: deque(maxlen=MAX_QUEUED))
     news: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -40,6 +43,7 @@ class Feed:
         self._pending = asyncio.Event()
         background.repeat(self._notify, BATCH_SECONDS)
         background.repeat(self._listen, 1)
+        background.repeat(self._poll, POLL_SECONDS)
 
     @contextlib.contextmanager
     def watch(self, tenant: str, session: str) -> Iterator[Watcher]:
@@ -77,6 +81,23 @@ class Feed:
             if delta.text:
                 watcher.deltas.append(delta)
             watcher.news.set()
+
+    async def _poll(self) -> None:
+        """A notification is only a hint. One query serves all watchers, however many there are."""
+        watched = {key: list(watchers) for key, watchers in self._watchers.items()}
+        if not watched:
+            return
+        tenants, sessions = (literal(list(each), ARRAY(Text)) for each in zip(*watched, strict=True))
+        keys = func.unnest(tenants, sessions).table_valued("tenant", "id").render_derived()
+        query = select(roots.c.tenant, roots.c.id, roots.c.head_seq)
+        query = query.join(keys, (roots.c.tenant == keys.c.tenant) & (roots.c.id == keys.c.id))
+        async with self._database.connection() as connection:
+            heads = {(row.tenant, row.id): row.head_seq for row in await connection.execute(query)}
+        for key, watchers in watched.items():
+            for watcher in watchers:
+                if key not in heads or heads[key] > watcher.head_seq:
+                    watcher.purged, watcher.head_seq = key not in heads, heads.get(key, watcher.head_seq)
+                    watcher.news.set()
 
     async def _notify(self) -> None:
         await self._pending.wait()

@@ -14,10 +14,11 @@ from retinue.api.sessions.v1 import sessions_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_UNKNOWN, Record
 from retinue.core.errors import Aborted, AlreadyExists, FailedPrecondition, NotFound
 from retinue.core.ids import SESSION_PREFIX
+from retinue.core.records import kind_of
 from retinue.runtime.database import Database
 from retinue.runtime.paging import page
 from retinue.sessions.domain import inputs
-from retinue.sessions.domain.keys import key_of
+from retinue.sessions.domain.keys import BOOKENDS, key_of
 from retinue.sessions.domain.roots import advance
 from retinue.sessions.store.tables import records, roots, tombstones
 
@@ -99,6 +100,16 @@ class Journals:
             raise _not_found(session)
         return found
 
+    async def span_of(self, tenant: str, root: pb.Session, turn: int) -> tuple[int, int]:
+        """The numbers of a turn's first record and, so far, its last."""
+        query = select(records.c.seq).filter_by(tenant=tenant, session=root.id).order_by(records.c.seq)
+        query = query.where(records.c.key.in_([f"{turn}/{kind}" for kind in BOOKENDS]))
+        async with self.database.connection() as connection:
+            first, last, *_ = [*await connection.scalars(query), root.head_seq, root.head_seq]
+        if turn > root.last_turn:
+            raise NotFound(f"the session {root.name or root.id} has no turn {turn}", "TURN_NOT_FOUND")
+        return first, last
+
     async def scan(self, tenant: str, session: str, after: int, through: int) -> AsyncIterator[Record]:
         while after < through:
             for record in await self.read(tenant, session, after, through):
@@ -119,7 +130,7 @@ class Journals:
         async with self.database.transaction() as tx:
             journal = Journal(tx, tenant, root)
             for record in given:
-                journal.append(record, f"copy/{root.head_seq + 1}")
+                journal.append(record, "" if kind_of(record) in BOOKENDS else f"copy/{root.head_seq + 1}")
             row = {name: getattr(root, name) for name in (*_FIXED, *_MOVING)}
             row |= dict(
                 tenant=tenant, name=root.name or None, labels=dict(root.labels), request_digest=request_digest

@@ -2,22 +2,25 @@
 
 from retinue.api.common.v1.parts_pb2 import Text
 from retinue.api.execution.v1.execution_pb2 import CloseTurnRequest, ListToolsRequest
+from retinue.api.execution.v1.history_pb2 import Commit
 from retinue.api.sessions.v1 import turns_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import TurnEnded, TurnStatus
 from retinue.clients.peers import Peers
 from retinue.core.errors import FailedPrecondition, NotFound
-from retinue.core.workflows import TurnRef
+from retinue.core.workflows import CommitRef, TurnRef
 from retinue.runtime.settings import Settings
 from retinue.worker.activities.journals import Journals
 from retinue.worker.activities.models import Models
+from retinue.worker.activities.turn_commits import TurnCommits
 from retinue.worker.domain import replies
-from retinue.worker.domain.signatures import COMPLETED, End, Ending, Terms
+from retinue.worker.domain.signatures import COMPLETED, End, Ended, Terms
 from retinue.worker.domain.snapshots import models_of, snapshot_of
 
 
 class Bookends:
     def __init__(self, peers: Peers, journals: Journals, models: Models, settings: Settings) -> None:
         self._peers, self._journals, self._models, self._settings = peers, journals, models, settings
+        self._commits = TurnCommits(settings.commits, models)
 
     async def begin(self, ref: TurnRef) -> Terms:
         turns, key = self._peers.turns(ref.tenant), pb.TurnKey(session=ref.session, turn=ref.turn)
@@ -30,16 +33,16 @@ class Bookends:
         limits = snapshot.agent.limits
         return Terms(len(models_of(snapshot)), limits.wall_seconds, limits.retry_seconds)
 
-    async def end(self, end: End) -> Ending:
+    async def end(self, end: End) -> Ended:
         try:
-            await self._end(end)
+            return await self._end(end)
         except (FailedPrecondition, NotFound) as error:
             # An earlier try got through, and the session has moved on.
             if error.reason not in ("TURN_ENDED", "SESSION_NOT_FOUND", "SESSION_PURGED"):
                 raise
-        return end.ending
+        return Ended()
 
-    async def _end(self, end: End) -> None:
+    async def _end(self, end: End) -> Ended:
         ref, ending = end.place.ref, end.ending
         # What was stopped may have written records that the workflow never heard of.
         turn = await self._journals.open(ref, end.place.head if ending.status == COMPLETED else None)
@@ -52,10 +55,16 @@ class Bookends:
             message=replies.explanation(ending, log),
             answer=Text(value=replies.bare_json(answer) if is_json else answer),
         )
-        request = pb.EndTurnRequest(key=turn.key, ended=ended)
+        request, commit = pb.EndTurnRequest(key=turn.key, ended=ended), Commit()
         if log.calls or log.earlier_calls:
             closing = CloseTurnRequest(
                 session=ref.session, turn=ref.turn, step=log.reply.step if log.has_open_calls() else 0
             )
-            request.results.MergeFrom((await self._peers.execution(ref.tenant).CloseTurn(closing)).results)
+            closed = await self._peers.execution(ref.tenant).CloseTurn(closing)
+            request.results.MergeFrom(closed.results)
+            commit = await self._commits.commit(turn) if closed.owes_commit else commit
+        request.ended.commit = commit.sha
         await self._peers.turns(ref.tenant).EndTurn(request)
+        enriches = commit.sha and self._settings.commits.enrich
+        to_enrich = CommitRef(ref.tenant, turn.snapshot.workspace, commit.sha) if enriches else None
+        return Ended(commit.sha, commit.message_fallback, to_enrich)

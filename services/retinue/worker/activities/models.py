@@ -4,7 +4,7 @@ import logging
 import time
 
 from retinue.core.errors import InvalidArgument
-from retinue.models.model import Failure, FailureKind, Model
+from retinue.models.model import Failure, FailureKind, Model, Reply, Request
 from retinue.models.providers import Providers
 from retinue.runtime.home import Home
 from retinue.runtime.settings import Settings, load_settings
@@ -26,12 +26,17 @@ class Models:
         self.windows: dict[str, Learned] = {}
 
     def default(self) -> str:
-        return self._current().default_model() or ""
+        return self.providers().default_model() or ""
 
     async def get(self, name: str) -> Model | Failure:
         return (
-            await self._current().model(name) if name else Failure(FailureKind.FATAL, "no_model", _NO_MODEL)
+            await self.providers().model(name) if name else Failure(FailureKind.FATAL, "no_model", _NO_MODEL)
         )
+
+    async def ask(self, name: str, request: Request) -> Reply | Failure:
+        """One call that nobody watches."""
+        model = await self.get(name)
+        return model if isinstance(model, Failure) else await model.call(request, lambda text, thinking: None)
 
     def learn(self, name: str, failure: Failure) -> None:
         if failure.limit:
@@ -41,7 +46,7 @@ class Models:
         for providers in self._providers:
             await providers.aclose()
 
-    def _current(self) -> Providers:
+    def providers(self) -> Providers:
         """`retinue providers add` edits the file, and takes effect with no restart."""
         version = self._config_version()
         if version != self._version:

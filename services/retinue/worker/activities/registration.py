@@ -22,6 +22,11 @@ def implement(signature: Signature[In, Out], work: Callable[[In], Awaitable[Out]
         beating = asyncio.create_task(_beat())
         try:
             return await work(argument)
+        except asyncio.CancelledError:
+            # Temporal has given this try up, and the SDK would log a traceback for it.
+            if (why := activity.cancellation_details()) and (why.timed_out or why.not_found):
+                raise _failure(signature.name, Unavailable("the try timed out", "TIMED_OUT")) from None
+            raise
         except Exception as error:
             raise _failure(signature.name, error) from None
         finally:

@@ -164,6 +164,7 @@ async def _execute(valid: _Call) -> ToolResult:
         arguments=_as_it_will_run(valid).arguments.value,
         workspace=turn.snapshot.workspace,
         agent=turn.snapshot.agent.name,
+        labels=turn.snapshot.labels,
     )
     try:
         return (await turn.peers.execution(ref.tenant).RunCall(request)).result

@@ -7,7 +7,7 @@ default, so that running workflows replay.
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from retinue.core.workflows import SessionRef, TurnRef
+from retinue.core.workflows import CommitRef, SessionRef, TurnRef
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -126,6 +126,19 @@ class End:
 
 
 @dataclass(frozen=True)
+class Ended:
+    commit: str = ""
+    message_fallback: str = ""
+    to_enrich: CommitRef | None = None
+
+
+@dataclass(frozen=True)
+class WriteNote:
+    ref: CommitRef
+    with_model: bool
+
+
+@dataclass(frozen=True)
 class Purge:
     ref: SessionRef
     phase: str
@@ -136,5 +149,6 @@ CALL_MODEL = Signature("call-model", Place, Step)
 RUN_TOOL = Signature("run-tool", ToolRun, ToolOutcome)
 REDUCE = Signature("reduce-context", Reduce, Reduced)
 LAST_RESORT = Signature("last-resort", Place, Reduced)
-END_TURN = Signature("end-turn", End, Ending)
+END_TURN = Signature("end-turn", End, Ended)
+WRITE_NOTE = Signature("write-note", WriteNote, str)
 PURGE = Signature("purge", Purge, str)

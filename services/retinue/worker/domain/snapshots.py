@@ -24,6 +24,7 @@ def snapshot_of(
         interactive=options.interactive,
         pre_approved=options.pre_approved,
         time_zone=turn.session.time_zone or turn.tenant_time_zone or "UTC",
+        labels=turn.session.labels,
     )
     agent = snapshot.agent
     agent.model = options.model or agent.model or default_model

@@ -1,16 +1,17 @@
-"""The two ways in which a workflow runs an activity."""
+"""The two ways in which a workflow runs an activity, and what it hands down to a child."""
 
 from datetime import timedelta
 
 from temporalio import workflow
-from temporalio.common import RetryPolicy
+from temporalio.common import RetryPolicy, TypedSearchAttributes
 
+from retinue.core.workflows import SEARCH_ATTRIBUTES, STATE_ATTRIBUTE
 from retinue.worker.domain.signatures import In, Out, Signature
 
 # An activity fails for good only by saying so. Anything else is an outage, and is waited out.
 _RETRIES = RetryPolicy(initial_interval=timedelta(seconds=0.2), maximum_interval=timedelta(seconds=2))
 # How soon another worker takes over from a dead one.
-_HEARTBEAT_TIMEOUT = timedelta(seconds=5)
+HEARTBEAT_TIMEOUT = timedelta(seconds=5)
 
 
 async def briefly(signature: Signature[In, Out], argument: In, summary: str) -> Out:
@@ -37,9 +38,16 @@ async def at_length(
         argument,
         result_type=signature.result,
         start_to_close_timeout=timedelta(days=366),
-        heartbeat_timeout=_HEARTBEAT_TIMEOUT,
+        heartbeat_timeout=HEARTBEAT_TIMEOUT,
         retry_policy=_RETRIES,
         cancellation_type=kinds.WAIT_CANCELLATION_COMPLETED if tidies_up else kinds.TRY_CANCEL,
         summary=summary,
     )
     return result
+
+
+def inherited_attributes() -> TypedSearchAttributes:
+    names = set(SEARCH_ATTRIBUTES) - {STATE_ATTRIBUTE}
+    return TypedSearchAttributes(
+        [pair for pair in workflow.info().typed_search_attributes if pair.key.name in names]
+    )

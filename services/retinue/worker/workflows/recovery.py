@@ -1,12 +1,11 @@
 """Overflow recovery, a child of the turn: one tier after another, until the request fits."""
 
 from temporalio import workflow
-from temporalio.common import TypedSearchAttributes
 
-from retinue.core.workflows import STATE_ATTRIBUTE, workflow_id
+from retinue.core.workflows import workflow_id
 from retinue.worker.domain import signatures as do
 from retinue.worker.domain.signatures import Place, Reduce, Reduced
-from retinue.worker.workflows.calls import at_length
+from retinue.worker.workflows.calls import at_length, inherited_attributes
 
 NAME = "overflow-recovery"
 
@@ -25,17 +24,12 @@ class OverflowRecovery:
 
 async def recover(place: Place) -> Reduced:
     """The last thing that recovery did. The child's result, with every tier, stays in the turn's history."""
-    inherited = [
-        pair for pair in workflow.info().typed_search_attributes if pair.key.name.startswith("Retinue")
-    ]
     done = await workflow.execute_child_workflow(
         OverflowRecovery.run,
         place,
         id=f"{workflow_id(NAME, place.ref.session, place.ref.turn)}/{place.step}.{place.attempt}",
         task_timeout=workflow.info().task_timeout,
-        search_attributes=TypedSearchAttributes(
-            [pair for pair in inherited if pair.key.name != STATE_ATTRIBUTE]
-        ),
+        search_attributes=inherited_attributes(),
         static_summary=f"overflow recovery for model call {place.step}",
     )
     return done[-1]

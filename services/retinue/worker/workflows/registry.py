@@ -1,11 +1,12 @@
-"""Every workflow, and the sandbox that they run in."""
+"""Every workflow, and what runs them."""
 
-from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+from temporalio.worker import UnsandboxedWorkflowRunner
 
+from retinue.worker.workflows.enrichment import Enrichment
 from retinue.worker.workflows.purge import PurgeSession
 from retinue.worker.workflows.recovery import OverflowRecovery
 from retinue.worker.workflows.turn import Turn
 
-WORKFLOWS = (Turn, OverflowRecovery, PurgeSession)
-# These modules keep no state, so they need not be imported anew for each run.
-RUNNER = SandboxedWorkflowRunner(restrictions=SandboxRestrictions.default.with_passthrough_modules("retinue"))
+WORKFLOWS = (Turn, OverflowRecovery, PurgeSession, Enrichment)
+# The SDK's sandbox is built anew for each run. The import contracts and replay tests do its job instead.
+RUNNER = UnsandboxedWorkflowRunner()

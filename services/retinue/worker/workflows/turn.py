@@ -14,6 +14,7 @@ from retinue.worker.domain import signatures as do
 from retinue.worker.domain.progress import TurnStart
 from retinue.worker.domain.signatures import CallRef, End, Ending, Reduce, ToolRun
 from retinue.worker.workflows.calls import at_length, briefly
+from retinue.worker.workflows.follow_ups import start_follow_ups
 from retinue.worker.workflows.recovery import recover
 from retinue.worker.workflows.waiting import Waiting, show_state
 
@@ -102,8 +103,10 @@ class Turn:
             await self._waiting.until_answered(call_place(place.step, do.COMPRESSION), reduced.waits_for)
 
     async def _end(self, ending: Ending) -> Ending:
-        await briefly(do.END_TURN, End(self._progress.place(self._ref), ending), f"end: {ending.reason}")
+        end = End(self._progress.place(self._ref), ending)
+        ended = await briefly(do.END_TURN, end, f"end: {ending.reason}")
         show_state(ending.status)
+        await start_follow_ups(ended)
         if ending.status == do.FAILED:
             raise ApplicationError(ending.reason, type=ending.reason, non_retryable=True)
         return ending

@@ -12,6 +12,7 @@ from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from retinue.api.common.v1 import parts_pb2 as _parts_pb2
 from retinue.api.common.v1 import purge_pb2 as _purge_pb2
 from retinue.api.common.v1 import tools_pb2 as _tools_pb2
+from retinue.api.execution.v1 import history_pb2 as _history_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -257,11 +258,32 @@ class RunCallRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     KEY_FIELD_NUMBER: _builtins.int
     TOOL_FIELD_NUMBER: _builtins.int
     ARGUMENTS_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
     AGENT_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
     tool: _builtins.str
     """The tool's name."""
     arguments: _builtins.str
@@ -274,6 +296,10 @@ class RunCallRequest(_message.Message):
     def key(self) -> Global___CallKey:
         """Which call it is."""
 
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The session's labels, which remote tools receive."""
+
     def __init__(
         self,
         *,
@@ -282,10 +308,11 @@ class RunCallRequest(_message.Message):
         arguments: _builtins.str = ...,
         workspace: _builtins.str = ...,
         agent: _builtins.str = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "arguments", b"arguments", "key", b"key", "tool", b"tool", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "arguments", b"arguments", "key", b"key", "labels", b"labels", "tool", b"tool", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -373,6 +400,9 @@ class CloseTurnResponse(_message.Message):
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     RESULTS_FIELD_NUMBER: _builtins.int
+    OWES_COMMIT_FIELD_NUMBER: _builtins.int
+    owes_commit: _builtins.bool
+    """Whether the turn may have changed files, and has no commit yet."""
     @_builtins.property
     def results(self) -> _containers.MessageMap[_builtins.int, _parts_pb2.ToolResult]:
         """The result of each call of that step that was started, by position."""
@@ -381,14 +411,174 @@ class CloseTurnResponse(_message.Message):
         self,
         *,
         results: _abc.Mapping[_builtins.int, _parts_pb2.ToolResult] | None = ...,
+        owes_commit: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["results", b"results"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["owes_commit", b"owes_commit", "results", b"results"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CloseTurnResponse: _TypeAlias = CloseTurnResponse  # noqa: Y015
+
+@_typing.final
+class GetTurnChangesRequest(_message.Message):
+    """Names a closed turn."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    TURN_FIELD_NUMBER: _builtins.int
+    PATCH_BYTES_FIELD_NUMBER: _builtins.int
+    session: _builtins.str
+    """The session's id."""
+    turn: _builtins.int
+    """The turn's number."""
+    patch_bytes: _builtins.int
+    """How much of the patch to return."""
+    def __init__(
+        self,
+        *,
+        session: _builtins.str = ...,
+        turn: _builtins.int = ...,
+        patch_bytes: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["patch_bytes", b"patch_bytes", "session", b"session", "turn", b"turn"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetTurnChangesRequest: _TypeAlias = GetTurnChangesRequest  # noqa: Y015
+
+@_typing.final
+class GetTurnChangesResponse(_message.Message):
+    """What the turn changed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHANGES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def changes(self) -> _history_pb2.Changes:
+        """Empty if it owes no commit."""
+
+    def __init__(
+        self,
+        *,
+        changes: _history_pb2.Changes | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetTurnChangesResponse: _TypeAlias = GetTurnChangesResponse  # noqa: Y015
+
+@_typing.final
+class CommitTurnRequest(_message.Message):
+    """Asks for a closed turn's commit."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    TURN_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    MESSAGE_FALLBACK_FIELD_NUMBER: _builtins.int
+    session: _builtins.str
+    """The session's id."""
+    turn: _builtins.int
+    """The turn's number."""
+    message: _builtins.str
+    """The message; empty for the deterministic one."""
+    message_fallback: _builtins.str
+    """Why there is no message."""
+    def __init__(
+        self,
+        *,
+        session: _builtins.str = ...,
+        turn: _builtins.int = ...,
+        message: _builtins.str = ...,
+        message_fallback: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "message_fallback", b"message_fallback", "session", b"session", "turn", b"turn"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CommitTurnRequest: _TypeAlias = CommitTurnRequest  # noqa: Y015
+
+@_typing.final
+class CommitTurnResponse(_message.Message):
+    """The attempt at the commit is over."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COMMIT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def commit(self) -> _history_pb2.Commit:
+        """Unset if nothing changed, or git failed and the commit is still owed."""
+
+    def __init__(
+        self,
+        *,
+        commit: _history_pb2.Commit | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CommitTurnResponse: _TypeAlias = CommitTurnResponse  # noqa: Y015
+
+@_typing.final
+class WriteNoteRequest(_message.Message):
+    """A note for a commit."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    SHA_FIELD_NUMBER: _builtins.int
+    NOTE_FIELD_NUMBER: _builtins.int
+    workspace: _builtins.str
+    """The workspace's id."""
+    sha: _builtins.str
+    """The commit's id."""
+    note: _builtins.str
+    """A JSON object. It replaces an earlier note, unless that was purged."""
+    def __init__(
+        self,
+        *,
+        workspace: _builtins.str = ...,
+        sha: _builtins.str = ...,
+        note: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["note", b"note", "sha", b"sha", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WriteNoteRequest: _TypeAlias = WriteNoteRequest  # noqa: Y015
+
+@_typing.final
+class WriteNoteResponse(_message.Message):
+    """The note is stored."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WriteNoteResponse: _TypeAlias = WriteNoteResponse  # noqa: Y015
 
 @_typing.final
 class ListCallsRequest(_message.Message):

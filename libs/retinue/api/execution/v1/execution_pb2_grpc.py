@@ -55,6 +55,21 @@ class ExecutionServiceStub(object):
                 request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.CloseTurnRequest.SerializeToString,
                 response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.CloseTurnResponse.FromString,
                 _registered_method=True)
+        self.GetTurnChanges = channel.unary_unary(
+                '/retinue.api.execution.v1.ExecutionService/GetTurnChanges',
+                request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.GetTurnChangesRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.GetTurnChangesResponse.FromString,
+                _registered_method=True)
+        self.CommitTurn = channel.unary_unary(
+                '/retinue.api.execution.v1.ExecutionService/CommitTurn',
+                request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.CommitTurnRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.CommitTurnResponse.FromString,
+                _registered_method=True)
+        self.WriteNote = channel.unary_unary(
+                '/retinue.api.execution.v1.ExecutionService/WriteNote',
+                request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.WriteNoteRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.WriteNoteResponse.FromString,
+                _registered_method=True)
         self.ListCalls = channel.unary_unary(
                 '/retinue.api.execution.v1.ExecutionService/ListCalls',
                 request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListCallsRequest.SerializeToString,
@@ -99,6 +114,27 @@ class ExecutionServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetTurnChanges(self, request, context):
+        """What a closed turn's commit would hold, once its processes are gone.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CommitTurn(self, request, context):
+        """Commits what a closed turn changed, once. The commit outlives this RPC.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WriteNote(self, request, context):
+        """Attaches a note to a commit.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListCalls(self, request, context):
         """Lists ledger entries of all tenants, newest first.
         """
@@ -135,6 +171,21 @@ def add_ExecutionServiceServicer_to_server(servicer, server):
                     servicer.CloseTurn,
                     request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.CloseTurnRequest.FromString,
                     response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.CloseTurnResponse.SerializeToString,
+            ),
+            'GetTurnChanges': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetTurnChanges,
+                    request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.GetTurnChangesRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.GetTurnChangesResponse.SerializeToString,
+            ),
+            'CommitTurn': grpc.unary_unary_rpc_method_handler(
+                    servicer.CommitTurn,
+                    request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.CommitTurnRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.CommitTurnResponse.SerializeToString,
+            ),
+            'WriteNote': grpc.unary_unary_rpc_method_handler(
+                    servicer.WriteNote,
+                    request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.WriteNoteRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.WriteNoteResponse.SerializeToString,
             ),
             'ListCalls': grpc.unary_unary_rpc_method_handler(
                     servicer.ListCalls,
@@ -256,6 +307,87 @@ class ExecutionService(object):
             '/retinue.api.execution.v1.ExecutionService/CloseTurn',
             retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.CloseTurnRequest.SerializeToString,
             retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.CloseTurnResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetTurnChanges(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.execution.v1.ExecutionService/GetTurnChanges',
+            retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.GetTurnChangesRequest.SerializeToString,
+            retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.GetTurnChangesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CommitTurn(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.execution.v1.ExecutionService/CommitTurn',
+            retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.CommitTurnRequest.SerializeToString,
+            retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.CommitTurnResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WriteNote(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.execution.v1.ExecutionService/WriteNote',
+            retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.WriteNoteRequest.SerializeToString,
+            retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.WriteNoteResponse.FromString,
             options,
             channel_credentials,
             insecure,

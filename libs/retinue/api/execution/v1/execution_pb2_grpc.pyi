@@ -41,6 +41,12 @@ class ExecutionServiceStub:
     """Runs a call, or attaches to it if its key is known. The call outlives this RPC."""
     CloseTurn: _grpc.UnaryUnaryMultiCallable[_execution_pb2.CloseTurnRequest, _execution_pb2.CloseTurnResponse]
     """Stops a turn's running calls and refuses any that arrive late."""
+    GetTurnChanges: _grpc.UnaryUnaryMultiCallable[_execution_pb2.GetTurnChangesRequest, _execution_pb2.GetTurnChangesResponse]
+    """What a closed turn's commit would hold, once its processes are gone."""
+    CommitTurn: _grpc.UnaryUnaryMultiCallable[_execution_pb2.CommitTurnRequest, _execution_pb2.CommitTurnResponse]
+    """Commits what a closed turn changed, once. The commit outlives this RPC."""
+    WriteNote: _grpc.UnaryUnaryMultiCallable[_execution_pb2.WriteNoteRequest, _execution_pb2.WriteNoteResponse]
+    """Attaches a note to a commit."""
     ListCalls: _grpc.UnaryUnaryMultiCallable[_execution_pb2.ListCallsRequest, _execution_pb2.ListCallsResponse]
     """Lists ledger entries of all tenants, newest first."""
     PurgeLedger: _grpc.UnaryUnaryMultiCallable[_execution_pb2.PurgeLedgerRequest, _execution_pb2.PurgeLedgerResponse]
@@ -59,6 +65,12 @@ class ExecutionServiceAsyncStub(ExecutionServiceStub):
     """Runs a call, or attaches to it if its key is known. The call outlives this RPC."""
     CloseTurn: _aio.UnaryUnaryMultiCallable[_execution_pb2.CloseTurnRequest, _execution_pb2.CloseTurnResponse]  # type: ignore[assignment]
     """Stops a turn's running calls and refuses any that arrive late."""
+    GetTurnChanges: _aio.UnaryUnaryMultiCallable[_execution_pb2.GetTurnChangesRequest, _execution_pb2.GetTurnChangesResponse]  # type: ignore[assignment]
+    """What a closed turn's commit would hold, once its processes are gone."""
+    CommitTurn: _aio.UnaryUnaryMultiCallable[_execution_pb2.CommitTurnRequest, _execution_pb2.CommitTurnResponse]  # type: ignore[assignment]
+    """Commits what a closed turn changed, once. The commit outlives this RPC."""
+    WriteNote: _aio.UnaryUnaryMultiCallable[_execution_pb2.WriteNoteRequest, _execution_pb2.WriteNoteResponse]  # type: ignore[assignment]
+    """Attaches a note to a commit."""
     ListCalls: _aio.UnaryUnaryMultiCallable[_execution_pb2.ListCallsRequest, _execution_pb2.ListCallsResponse]  # type: ignore[assignment]
     """Lists ledger entries of all tenants, newest first."""
     PurgeLedger: _aio.UnaryUnaryMultiCallable[_execution_pb2.PurgeLedgerRequest, _execution_pb2.PurgeLedgerResponse]  # type: ignore[assignment]
@@ -98,6 +110,30 @@ class ExecutionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_execution_pb2.CloseTurnResponse, _abc.Awaitable[_execution_pb2.CloseTurnResponse]]:
         """Stops a turn's running calls and refuses any that arrive late."""
+
+    @_abc_1.abstractmethod
+    def GetTurnChanges(
+        self,
+        request: _execution_pb2.GetTurnChangesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_execution_pb2.GetTurnChangesResponse, _abc.Awaitable[_execution_pb2.GetTurnChangesResponse]]:
+        """What a closed turn's commit would hold, once its processes are gone."""
+
+    @_abc_1.abstractmethod
+    def CommitTurn(
+        self,
+        request: _execution_pb2.CommitTurnRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_execution_pb2.CommitTurnResponse, _abc.Awaitable[_execution_pb2.CommitTurnResponse]]:
+        """Commits what a closed turn changed, once. The commit outlives this RPC."""
+
+    @_abc_1.abstractmethod
+    def WriteNote(
+        self,
+        request: _execution_pb2.WriteNoteRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_execution_pb2.WriteNoteResponse, _abc.Awaitable[_execution_pb2.WriteNoteResponse]]:
+        """Attaches a note to a commit."""
 
     @_abc_1.abstractmethod
     def ListCalls(

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class WorkspaceServiceStub(object):
-    """The folders that agents work in.
+    """The folders that agents work in, their files and their history.
     """
 
     def __init__(self, channel):
@@ -55,14 +55,55 @@ class WorkspaceServiceStub(object):
                 request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.DeleteWorkspaceRequest.SerializeToString,
                 response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.DeleteWorkspaceResponse.FromString,
                 _registered_method=True)
+        self.PutFile = channel.stream_unary(
+                '/retinue.api.execution.v1.WorkspaceService/PutFile',
+                request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.PutFileRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.PutFileResponse.FromString,
+                _registered_method=True)
+        self.GetFile = channel.unary_stream(
+                '/retinue.api.execution.v1.WorkspaceService/GetFile',
+                request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.GetFileRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.GetFileResponse.FromString,
+                _registered_method=True)
+        self.ListFiles = channel.unary_unary(
+                '/retinue.api.execution.v1.WorkspaceService/ListFiles',
+                request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.ListFilesRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.ListFilesResponse.FromString,
+                _registered_method=True)
+        self.ListCommits = channel.unary_unary(
+                '/retinue.api.execution.v1.WorkspaceService/ListCommits',
+                request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.ListCommitsRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.ListCommitsResponse.FromString,
+                _registered_method=True)
+        self.GetCommit = channel.unary_unary(
+                '/retinue.api.execution.v1.WorkspaceService/GetCommit',
+                request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.GetCommitRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.GetCommitResponse.FromString,
+                _registered_method=True)
+        self.GetDiff = channel.unary_unary(
+                '/retinue.api.execution.v1.WorkspaceService/GetDiff',
+                request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.GetDiffRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.GetDiffResponse.FromString,
+                _registered_method=True)
+        self.RestoreWorkspace = channel.unary_unary(
+                '/retinue.api.execution.v1.WorkspaceService/RestoreWorkspace',
+                request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.RestoreWorkspaceRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.RestoreWorkspaceResponse.FromString,
+                _registered_method=True)
+        self.PublishBranch = channel.unary_unary(
+                '/retinue.api.execution.v1.WorkspaceService/PublishBranch',
+                request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.PublishBranchRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.PublishBranchResponse.FromString,
+                _registered_method=True)
 
 
 class WorkspaceServiceServicer(object):
-    """The folders that agents work in.
+    """The folders that agents work in, their files and their history.
     """
 
     def CreateWorkspace(self, request, context):
-        """Makes an empty workspace, or adopts an existing folder. The same folder gives the same workspace.
+        """Makes an empty workspace, clones a repository, or adopts an existing folder.
+        The same folder gives the same workspace. A clone returns once its profile's setup has succeeded.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -83,7 +124,65 @@ class WorkspaceServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def DeleteWorkspace(self, request, context):
-        """Forgets a workspace. Its files are deleted, unless the folder was adopted.
+        """Deletes a workspace and its history. An adopted folder keeps its files.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PutFile(self, request_iterator, context):
+        """Writes a file of up to 256 MiB, whole or not at all, and makes the folders on its way.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetFile(self, request, context):
+        """Reads a file.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListFiles(self, request, context):
+        """Lists one folder, by name.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListCommits(self, request, context):
+        """Lists the history, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetCommit(self, request, context):
+        """Describes a commit and what it changed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetDiff(self, request, context):
+        """Returns a patch that `git apply` takes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RestoreWorkspace(self, request, context):
+        """Makes the files what they were at a commit or after a turn, as a new commit.
+        Changes that are in no commit yet get one first. It is refused while a turn is writing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PublishBranch(self, request, context):
+        """Pushes a clone's changes, as a commit on top of its ref, to a branch. The call is its own approval,
+        so it needs the scope `approvals` too.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -112,6 +211,46 @@ def add_WorkspaceServiceServicer_to_server(servicer, server):
                     request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.DeleteWorkspaceRequest.FromString,
                     response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.DeleteWorkspaceResponse.SerializeToString,
             ),
+            'PutFile': grpc.stream_unary_rpc_method_handler(
+                    servicer.PutFile,
+                    request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.PutFileRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.PutFileResponse.SerializeToString,
+            ),
+            'GetFile': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetFile,
+                    request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.GetFileRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.GetFileResponse.SerializeToString,
+            ),
+            'ListFiles': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListFiles,
+                    request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.ListFilesRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.ListFilesResponse.SerializeToString,
+            ),
+            'ListCommits': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListCommits,
+                    request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.ListCommitsRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.ListCommitsResponse.SerializeToString,
+            ),
+            'GetCommit': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCommit,
+                    request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.GetCommitRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.GetCommitResponse.SerializeToString,
+            ),
+            'GetDiff': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetDiff,
+                    request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.GetDiffRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.GetDiffResponse.SerializeToString,
+            ),
+            'RestoreWorkspace': grpc.unary_unary_rpc_method_handler(
+                    servicer.RestoreWorkspace,
+                    request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.RestoreWorkspaceRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.RestoreWorkspaceResponse.SerializeToString,
+            ),
+            'PublishBranch': grpc.unary_unary_rpc_method_handler(
+                    servicer.PublishBranch,
+                    request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.PublishBranchRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.PublishBranchResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'retinue.api.execution.v1.WorkspaceService', rpc_method_handlers)
@@ -121,7 +260,7 @@ def add_WorkspaceServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class WorkspaceService(object):
-    """The folders that agents work in.
+    """The folders that agents work in, their files and their history.
     """
 
     @staticmethod
@@ -222,6 +361,222 @@ class WorkspaceService(object):
             '/retinue.api.execution.v1.WorkspaceService/DeleteWorkspace',
             retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.DeleteWorkspaceRequest.SerializeToString,
             retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.DeleteWorkspaceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PutFile(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/retinue.api.execution.v1.WorkspaceService/PutFile',
+            retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.PutFileRequest.SerializeToString,
+            retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.PutFileResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetFile(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/retinue.api.execution.v1.WorkspaceService/GetFile',
+            retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.GetFileRequest.SerializeToString,
+            retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.GetFileResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFiles(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.execution.v1.WorkspaceService/ListFiles',
+            retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.ListFilesRequest.SerializeToString,
+            retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.ListFilesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListCommits(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.execution.v1.WorkspaceService/ListCommits',
+            retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.ListCommitsRequest.SerializeToString,
+            retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.ListCommitsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCommit(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.execution.v1.WorkspaceService/GetCommit',
+            retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.GetCommitRequest.SerializeToString,
+            retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.GetCommitResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetDiff(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.execution.v1.WorkspaceService/GetDiff',
+            retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.GetDiffRequest.SerializeToString,
+            retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.GetDiffResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RestoreWorkspace(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.execution.v1.WorkspaceService/RestoreWorkspace',
+            retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.RestoreWorkspaceRequest.SerializeToString,
+            retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.RestoreWorkspaceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PublishBranch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.execution.v1.WorkspaceService/PublishBranch',
+            retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.PublishBranchRequest.SerializeToString,
+            retinue_dot_api_dot_execution_dot_v1_dot_workspaces__pb2.PublishBranchResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -27,37 +27,81 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class WorkspaceServiceStub:
-    """The folders that agents work in."""
+    """The folders that agents work in, their files and their history."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> WorkspaceServiceAsyncStub: ...
     CreateWorkspace: _grpc.UnaryUnaryMultiCallable[_workspaces_pb2.CreateWorkspaceRequest, _workspaces_pb2.CreateWorkspaceResponse]
-    """Makes an empty workspace, or adopts an existing folder. The same folder gives the same workspace."""
+    """Makes an empty workspace, clones a repository, or adopts an existing folder.
+    The same folder gives the same workspace. A clone returns once its profile's setup has succeeded.
+    """
     GetWorkspace: _grpc.UnaryUnaryMultiCallable[_workspaces_pb2.GetWorkspaceRequest, _workspaces_pb2.GetWorkspaceResponse]
     """Describes a workspace."""
     SetPermissionMode: _grpc.UnaryUnaryMultiCallable[_workspaces_pb2.SetPermissionModeRequest, _workspaces_pb2.SetPermissionModeResponse]
     """Sets the permission mode that is remembered for a workspace. Running turns keep theirs."""
     DeleteWorkspace: _grpc.UnaryUnaryMultiCallable[_workspaces_pb2.DeleteWorkspaceRequest, _workspaces_pb2.DeleteWorkspaceResponse]
-    """Forgets a workspace. Its files are deleted, unless the folder was adopted."""
+    """Deletes a workspace and its history. An adopted folder keeps its files."""
+    PutFile: _grpc.StreamUnaryMultiCallable[_workspaces_pb2.PutFileRequest, _workspaces_pb2.PutFileResponse]
+    """Writes a file of up to 256 MiB, whole or not at all, and makes the folders on its way."""
+    GetFile: _grpc.UnaryStreamMultiCallable[_workspaces_pb2.GetFileRequest, _workspaces_pb2.GetFileResponse]
+    """Reads a file."""
+    ListFiles: _grpc.UnaryUnaryMultiCallable[_workspaces_pb2.ListFilesRequest, _workspaces_pb2.ListFilesResponse]
+    """Lists one folder, by name."""
+    ListCommits: _grpc.UnaryUnaryMultiCallable[_workspaces_pb2.ListCommitsRequest, _workspaces_pb2.ListCommitsResponse]
+    """Lists the history, newest first."""
+    GetCommit: _grpc.UnaryUnaryMultiCallable[_workspaces_pb2.GetCommitRequest, _workspaces_pb2.GetCommitResponse]
+    """Describes a commit and what it changed."""
+    GetDiff: _grpc.UnaryUnaryMultiCallable[_workspaces_pb2.GetDiffRequest, _workspaces_pb2.GetDiffResponse]
+    """Returns a patch that `git apply` takes."""
+    RestoreWorkspace: _grpc.UnaryUnaryMultiCallable[_workspaces_pb2.RestoreWorkspaceRequest, _workspaces_pb2.RestoreWorkspaceResponse]
+    """Makes the files what they were at a commit or after a turn, as a new commit.
+    Changes that are in no commit yet get one first. It is refused while a turn is writing.
+    """
+    PublishBranch: _grpc.UnaryUnaryMultiCallable[_workspaces_pb2.PublishBranchRequest, _workspaces_pb2.PublishBranchResponse]
+    """Pushes a clone's changes, as a commit on top of its ref, to a branch. The call is its own approval,
+    so it needs the scope `approvals` too.
+    """
 
 @_typing.type_check_only
 class WorkspaceServiceAsyncStub(WorkspaceServiceStub):
-    """The folders that agents work in."""
+    """The folders that agents work in, their files and their history."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateWorkspace: _aio.UnaryUnaryMultiCallable[_workspaces_pb2.CreateWorkspaceRequest, _workspaces_pb2.CreateWorkspaceResponse]  # type: ignore[assignment]
-    """Makes an empty workspace, or adopts an existing folder. The same folder gives the same workspace."""
+    """Makes an empty workspace, clones a repository, or adopts an existing folder.
+    The same folder gives the same workspace. A clone returns once its profile's setup has succeeded.
+    """
     GetWorkspace: _aio.UnaryUnaryMultiCallable[_workspaces_pb2.GetWorkspaceRequest, _workspaces_pb2.GetWorkspaceResponse]  # type: ignore[assignment]
     """Describes a workspace."""
     SetPermissionMode: _aio.UnaryUnaryMultiCallable[_workspaces_pb2.SetPermissionModeRequest, _workspaces_pb2.SetPermissionModeResponse]  # type: ignore[assignment]
     """Sets the permission mode that is remembered for a workspace. Running turns keep theirs."""
     DeleteWorkspace: _aio.UnaryUnaryMultiCallable[_workspaces_pb2.DeleteWorkspaceRequest, _workspaces_pb2.DeleteWorkspaceResponse]  # type: ignore[assignment]
-    """Forgets a workspace. Its files are deleted, unless the folder was adopted."""
+    """Deletes a workspace and its history. An adopted folder keeps its files."""
+    PutFile: _aio.StreamUnaryMultiCallable[_workspaces_pb2.PutFileRequest, _workspaces_pb2.PutFileResponse]  # type: ignore[assignment]
+    """Writes a file of up to 256 MiB, whole or not at all, and makes the folders on its way."""
+    GetFile: _aio.UnaryStreamMultiCallable[_workspaces_pb2.GetFileRequest, _workspaces_pb2.GetFileResponse]  # type: ignore[assignment]
+    """Reads a file."""
+    ListFiles: _aio.UnaryUnaryMultiCallable[_workspaces_pb2.ListFilesRequest, _workspaces_pb2.ListFilesResponse]  # type: ignore[assignment]
+    """Lists one folder, by name."""
+    ListCommits: _aio.UnaryUnaryMultiCallable[_workspaces_pb2.ListCommitsRequest, _workspaces_pb2.ListCommitsResponse]  # type: ignore[assignment]
+    """Lists the history, newest first."""
+    GetCommit: _aio.UnaryUnaryMultiCallable[_workspaces_pb2.GetCommitRequest, _workspaces_pb2.GetCommitResponse]  # type: ignore[assignment]
+    """Describes a commit and what it changed."""
+    GetDiff: _aio.UnaryUnaryMultiCallable[_workspaces_pb2.GetDiffRequest, _workspaces_pb2.GetDiffResponse]  # type: ignore[assignment]
+    """Returns a patch that `git apply` takes."""
+    RestoreWorkspace: _aio.UnaryUnaryMultiCallable[_workspaces_pb2.RestoreWorkspaceRequest, _workspaces_pb2.RestoreWorkspaceResponse]  # type: ignore[assignment]
+    """Makes the files what they were at a commit or after a turn, as a new commit.
+    Changes that are in no commit yet get one first. It is refused while a turn is writing.
+    """
+    PublishBranch: _aio.UnaryUnaryMultiCallable[_workspaces_pb2.PublishBranchRequest, _workspaces_pb2.PublishBranchResponse]  # type: ignore[assignment]
+    """Pushes a clone's changes, as a commit on top of its ref, to a branch. The call is its own approval,
+    so it needs the scope `approvals` too.
+    """
 
 class WorkspaceServiceServicer(metaclass=_abc_1.ABCMeta):
-    """The folders that agents work in."""
+    """The folders that agents work in, their files and their history."""
 
     @_abc_1.abstractmethod
     def CreateWorkspace(
@@ -65,7 +109,9 @@ class WorkspaceServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _workspaces_pb2.CreateWorkspaceRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_workspaces_pb2.CreateWorkspaceResponse, _abc.Awaitable[_workspaces_pb2.CreateWorkspaceResponse]]:
-        """Makes an empty workspace, or adopts an existing folder. The same folder gives the same workspace."""
+        """Makes an empty workspace, clones a repository, or adopts an existing folder.
+        The same folder gives the same workspace. A clone returns once its profile's setup has succeeded.
+        """
 
     @_abc_1.abstractmethod
     def GetWorkspace(
@@ -89,6 +135,74 @@ class WorkspaceServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _workspaces_pb2.DeleteWorkspaceRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_workspaces_pb2.DeleteWorkspaceResponse, _abc.Awaitable[_workspaces_pb2.DeleteWorkspaceResponse]]:
-        """Forgets a workspace. Its files are deleted, unless the folder was adopted."""
+        """Deletes a workspace and its history. An adopted folder keeps its files."""
+
+    @_abc_1.abstractmethod
+    def PutFile(
+        self,
+        request_iterator: _MaybeAsyncIterator[_workspaces_pb2.PutFileRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_workspaces_pb2.PutFileResponse, _abc.Awaitable[_workspaces_pb2.PutFileResponse]]:
+        """Writes a file of up to 256 MiB, whole or not at all, and makes the folders on its way."""
+
+    @_abc_1.abstractmethod
+    def GetFile(
+        self,
+        request: _workspaces_pb2.GetFileRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_workspaces_pb2.GetFileResponse], _abc.AsyncIterator[_workspaces_pb2.GetFileResponse]]:
+        """Reads a file."""
+
+    @_abc_1.abstractmethod
+    def ListFiles(
+        self,
+        request: _workspaces_pb2.ListFilesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workspaces_pb2.ListFilesResponse, _abc.Awaitable[_workspaces_pb2.ListFilesResponse]]:
+        """Lists one folder, by name."""
+
+    @_abc_1.abstractmethod
+    def ListCommits(
+        self,
+        request: _workspaces_pb2.ListCommitsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workspaces_pb2.ListCommitsResponse, _abc.Awaitable[_workspaces_pb2.ListCommitsResponse]]:
+        """Lists the history, newest first."""
+
+    @_abc_1.abstractmethod
+    def GetCommit(
+        self,
+        request: _workspaces_pb2.GetCommitRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workspaces_pb2.GetCommitResponse, _abc.Awaitable[_workspaces_pb2.GetCommitResponse]]:
+        """Describes a commit and what it changed."""
+
+    @_abc_1.abstractmethod
+    def GetDiff(
+        self,
+        request: _workspaces_pb2.GetDiffRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workspaces_pb2.GetDiffResponse, _abc.Awaitable[_workspaces_pb2.GetDiffResponse]]:
+        """Returns a patch that `git apply` takes."""
+
+    @_abc_1.abstractmethod
+    def RestoreWorkspace(
+        self,
+        request: _workspaces_pb2.RestoreWorkspaceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workspaces_pb2.RestoreWorkspaceResponse, _abc.Awaitable[_workspaces_pb2.RestoreWorkspaceResponse]]:
+        """Makes the files what they were at a commit or after a turn, as a new commit.
+        Changes that are in no commit yet get one first. It is refused while a turn is writing.
+        """
+
+    @_abc_1.abstractmethod
+    def PublishBranch(
+        self,
+        request: _workspaces_pb2.PublishBranchRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_workspaces_pb2.PublishBranchResponse, _abc.Awaitable[_workspaces_pb2.PublishBranchResponse]]:
+        """Pushes a clone's changes, as a commit on top of its ref, to a branch. The call is its own approval,
+        so it needs the scope `approvals` too.
+        """
 
 def add_WorkspaceServiceServicer_to_server(servicer: WorkspaceServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

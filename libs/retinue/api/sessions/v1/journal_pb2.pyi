@@ -790,12 +790,15 @@ class TurnEnded(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     USAGE_FIELD_NUMBER: _builtins.int
     ANSWER_FIELD_NUMBER: _builtins.int
+    COMMIT_FIELD_NUMBER: _builtins.int
     status: Global___TurnStatus.ValueType
     """How it ended."""
     reason: _builtins.str
     """A stable code, such as `answered`, `interrupted` or `repeated_tool_failure`."""
     message: _builtins.str
     """Why it did not complete, for a person to read."""
+    commit: _builtins.str
+    """The turn's commit in its workspace; empty if it changed no file, or the commit took too long to wait for."""
     @_builtins.property
     def usage(self) -> _parts_pb2.Usage:
         """The sum over its model calls."""
@@ -812,10 +815,11 @@ class TurnEnded(_message.Message):
         message: _builtins.str = ...,
         usage: _parts_pb2.Usage | None = ...,
         answer: _parts_pb2.Text | None = ...,
+        commit: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "message", b"message", "reason", b"reason", "status", b"status", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer", b"answer", "commit", b"commit", "message", b"message", "reason", b"reason", "status", b"status", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1119,22 +1119,26 @@ class ReadEventsRequest(_message.Message):
     SESSION_FIELD_NUMBER: _builtins.int
     AFTER_SEQ_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    TURN_FIELD_NUMBER: _builtins.int
     session: _builtins.str
     """The session's id or name."""
     after_seq: _builtins.int
     """Start after this record."""
     page_size: _builtins.int
     """At most this many; 0 means 100. A page also stops at about 2 MiB."""
+    turn: _builtins.int
+    """Only this turn's records, whose last is then the answer's `head_seq`; 0 means the whole journal."""
     def __init__(
         self,
         *,
         session: _builtins.str = ...,
         after_seq: _builtins.int = ...,
         page_size: _builtins.int = ...,
+        turn: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_seq", b"after_seq", "page_size", b"page_size", "session", b"session"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_seq", b"after_seq", "page_size", b"page_size", "session", b"session", "turn", b"turn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -76,6 +76,26 @@ class TurnSnapshot(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     AGENT_FIELD_NUMBER: _builtins.int
     TOOLS_FIELD_NUMBER: _builtins.int
     CLIENT_TOOL_SECONDS_FIELD_NUMBER: _builtins.int
@@ -84,6 +104,7 @@ class TurnSnapshot(_message.Message):
     INTERACTIVE_FIELD_NUMBER: _builtins.int
     PRE_APPROVED_FIELD_NUMBER: _builtins.int
     TIME_ZONE_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
     """The session's workspace."""
     private: _builtins.bool
@@ -106,6 +127,10 @@ class TurnSnapshot(_message.Message):
     def client_tool_seconds(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """For each of them that the caller runs, the seconds to wait for a result."""
 
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The session's labels."""
+
     def __init__(
         self,
         *,
@@ -117,10 +142,11 @@ class TurnSnapshot(_message.Message):
         interactive: _builtins.bool = ...,
         pre_approved: _builtins.bool = ...,
         time_zone: _builtins.str = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "client_tool_seconds", b"client_tool_seconds", "interactive", b"interactive", "pre_approved", b"pre_approved", "private", b"private", "time_zone", b"time_zone", "tools", b"tools", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "client_tool_seconds", b"client_tool_seconds", "interactive", b"interactive", "labels", b"labels", "pre_approved", b"pre_approved", "private", b"private", "time_zone", b"time_zone", "tools", b"tools", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

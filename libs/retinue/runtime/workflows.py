@@ -1,0 +1,99 @@
+"""Starting, signalling and asking after workflows, for the services that do not run them."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.common import (
+    SearchAttributeKey,
+    SearchAttributePair,
+    TypedSearchAttributes,
+    WorkflowIDReusePolicy,
+)
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from retinue.core.errors import NotFound, Unavailable
+from retinue.core.workflows import SEARCH_ATTRIBUTES
+from retinue.runtime.host import Host
+
+# It is what hands a dead worker's workflow task, and the local activities in it, to another.
+WORKFLOW_TASK_TIMEOUT = timedelta(seconds=4)
+RPC_TIMEOUT = timedelta(seconds=5)
+
+
+class Workflows:
+    def __init__(self, host: Host) -> None:
+        self._host, self._config = host, host.settings.temporal
+        self._registered = False
+
+    async def start(
+        self, workflow: str, name: str, argument: object, attributes: Mapping[str, str], *, once: bool = False
+    ) -> None:
+        """Nothing happens while a workflow of this name runs or, with `once`, if one ever ran."""
+        pairs = [
+            SearchAttributePair(SearchAttributeKey.for_keyword(key), value)
+            for key, value in attributes.items()
+        ]
+        reuse = WorkflowIDReusePolicy.REJECT_DUPLICATE if once else WorkflowIDReusePolicy.ALLOW_DUPLICATE
+        with contextlib.suppress(WorkflowAlreadyStartedError), _reaching_temporal():
+            await (await self._client()).start_workflow(
+                workflow,
+                argument,
+                id=name,
+                id_reuse_policy=reuse,
+                task_queue=self._config.task_queue,
+                task_timeout=WORKFLOW_TASK_TIMEOUT,
+                search_attributes=TypedSearchAttributes(pairs),
+                request_eager_start=True,
+                rpc_timeout=RPC_TIMEOUT,
+            )
+
+    async def signal(self, name: str, signal: str, argument: object) -> None:
+        with _reaching_temporal():
+            handle = (await self._client()).get_workflow_handle(name)
+            await handle.signal(signal, argument, rpc_timeout=RPC_TIMEOUT)
+
+    async def status(self, name: str) -> WorkflowExecutionStatus | None:
+        with contextlib.suppress(NotFound), _reaching_temporal():
+            handle = (await self._client()).get_workflow_handle(name)
+            return (await handle.describe(rpc_timeout=RPC_TIMEOUT)).status
+        return None
+
+    async def _client(self) -> Client:
+        client = await self._host.temporal()
+        if not self._registered:
+            try:
+                await self._register_attributes(client)
+            except RPCError as error:
+                # Where an operator manages them, as on Temporal Cloud, Retinue may not.
+                if error.status not in (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNIMPLEMENTED):
+                    raise
+            self._registered = True
+        return client
+
+    async def _register_attributes(self, client: Client) -> None:
+        namespace, service = self._config.namespace, client.operator_service
+        known = await service.list_search_attributes(ListSearchAttributesRequest(namespace=namespace))
+        missing = set(SEARCH_ATTRIBUTES) - set(known.custom_attributes)
+        if missing:
+            wanted = dict.fromkeys(missing, IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD)
+            await service.add_search_attributes(
+                AddSearchAttributesRequest(namespace=namespace, search_attributes=wanted)
+            )
+
+
+@contextlib.contextmanager
+def _reaching_temporal() -> Iterator[None]:
+    try:
+        yield
+    except RPCError as error:
+        # A missing namespace has the same status, and says nothing about the workflow.
+        if error.status == RPCStatusCode.NOT_FOUND and not any(
+            "NamespaceNotFound" in detail.type_url for detail in error.grpc_status.details
+        ):
+            raise NotFound(error.message) from error
+        raise Unavailable(f"Temporal: {error.message}", "TEMPORAL_UNAVAILABLE") from error

@@ -1,0 +1,236 @@
+"""`retinue workspace`: a workspace's files and history."""
+
+import json
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from retinue.cli.connecting import connect, every
+from retinue.cli.terminal import AsJson, plain, print_json, print_table, say, text_argument, write
+from retinue.core.errors import InvalidArgument, NotFound
+from retinue.core.text import well_formed
+
+if TYPE_CHECKING:
+    from retinue.clients import Client
+
+app = typer.Typer(name="workspace", help="A workspace's files and history.", no_args_is_help=True)
+MAX_PATCH_BYTES = 64 * 2**20
+Session = Annotated[
+    str, typer.Option(help="The session whose workspace it is, by name or id.", callback=text_argument)
+]
+WorkspaceId = Annotated[
+    str, typer.Option("--id", help="The workspace's id, instead of a session.", callback=text_argument)
+]
+Sha = Annotated[str, typer.Argument(help="A commit, or the start of its id.", callback=text_argument)]
+Inside = Annotated[str, typer.Argument(help="The path in the workspace.", callback=text_argument)]
+
+
+@contextmanager
+def _opened(session: str, workspace: str) -> Iterator[tuple["Client", str, str]]:
+    """The client, the workspace's id, and the session's id if one was named."""
+    from retinue.api.sessions.v1.sessions_pb2 import GetSessionRequest
+
+    if bool(session) == bool(workspace):
+        raise InvalidArgument("name the workspace with either --session NAME or --id ID")
+    with connect() as client:
+        if workspace:
+            yield client, workspace, ""
+        else:
+            found = client.sessions.GetSession(GetSessionRequest(session=session)).session
+            yield client, found.workspace, found.id
+
+
+@app.command()
+def create(
+    session: Annotated[
+        str, typer.Option(help="Also make a session of this name in it.", callback=text_argument)
+    ] = "",
+    clone: Annotated[str, typer.Option(help="A repository's URL.", callback=text_argument)] = "",
+    ref: Annotated[str, typer.Option(help="The branch or tag to clone.", callback=text_argument)] = "",
+    folder: Annotated[
+        Path | None, typer.Option(exists=True, file_okay=False, help="An existing folder to adopt.")
+    ] = None,
+    profile: Annotated[
+        str, typer.Option(help="One of the operator's profiles.", callback=text_argument)
+    ] = "",
+) -> None:
+    """Make an empty workspace, clone a repository or adopt a folder, and print the workspace's id."""
+    from retinue.api.execution.v1.workspaces_pb2 import CreateWorkspaceRequest
+
+    path = well_formed(str(folder.resolve())) if folder else ""
+    request = CreateWorkspaceRequest(path=path, git_url=clone, git_ref=ref, profile=profile)
+    with connect() as client:
+        workspace = client.workspaces.CreateWorkspace(request).workspace
+        print(workspace.id)
+        if session:
+            client.session(session, workspace=workspace.id)
+
+
+@app.command()
+def show(session: Session = "", workspace: WorkspaceId = "") -> None:
+    """Describe a workspace as JSON: its folder, git directory, profile and origin."""
+    from retinue.api.execution.v1.workspaces_pb2 import GetWorkspaceRequest
+
+    with _opened(session, workspace) as (client, name, _):
+        print_json(plain(client.workspaces.GetWorkspace(GetWorkspaceRequest(workspace=name)).workspace))
+
+
+@app.command()
+def log(
+    session: Session = "",
+    workspace: WorkspaceId = "",
+    limit: Annotated[int | None, typer.Option(min=1, help="At most this many commits.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the workspace's commits, newest first."""
+    from retinue.api.execution.v1.workspaces_pb2 import ListCommitsRequest
+
+    with _opened(session, workspace) as (client, name, _):
+        request = ListCommitsRequest(workspace=name, page_size=min(limit or 200, 200))
+        commits = list(islice(every(client.workspaces.ListCommits, request, "commits"), limit))
+    if as_json:
+        print_json(
+            [{"sha": c.sha, "subject": c.subject, "note": json.loads(c.note or "null")} for c in commits]
+        )
+    else:
+        rows = (
+            (c.sha[:12], c.time.ToJsonString(), f"turn {c.turn}" if c.turn else c.trigger, c.subject)
+            for c in commits
+        )
+        print_table(("COMMIT", "TIME", "CAUSE", "SUBJECT"), rows)
+
+
+@app.command()
+def diff(
+    sha: Sha = "",
+    session: Session = "",
+    workspace: WorkspaceId = "",
+    turn: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="The commit of this turn.")] = 0,
+    base: Annotated[
+        str, typer.Option(help="Compare with this commit, not the parent.", callback=text_argument)
+    ] = "",
+) -> None:
+    """Print what a commit changed, as a patch for `git apply`. By default the latest."""
+    from retinue.api.execution.v1.workspaces_pb2 import GetDiffRequest, ListCommitsRequest
+
+    if sha and turn:
+        raise InvalidArgument("give a commit or --turn, not both")
+    with _opened(session, workspace) as (client, name, owner):
+        if not sha:
+            latest = ListCommitsRequest(workspace=name, session=owner if turn else "", turn=turn, page_size=1)
+            sha = next((commit.sha for commit in client.workspaces.ListCommits(latest).commits), "")
+        if not sha:
+            raise NotFound(f"turn {turn} has no commit" if turn else "the workspace has no commit yet")
+        found = client.workspaces.GetDiff(
+            GetDiffRequest(workspace=name, sha=sha, base=base, max_bytes=MAX_PATCH_BYTES)
+        )
+    _print_bytes(found.patch)
+    if found.cut:
+        say("retinue: the patch was cut at 64 MiB; use git on the gitDir of `retinue workspace show`")
+        raise typer.Exit(1)
+
+
+@app.command()
+def restore(
+    sha: Sha = "",
+    session: Session = "",
+    workspace: WorkspaceId = "",
+    turn: Annotated[
+        int | None,
+        typer.Option(min=0, max=2**31 - 1, help="The files after this turn; 0 is before the first."),
+    ] = None,
+) -> None:
+    """Bring back the files of a commit or a turn, as a new commit. Nothing that is recorded is lost."""
+    from retinue.api.execution.v1.workspaces_pb2 import RestoreWorkspaceRequest
+
+    if bool(sha) == (turn is not None) or not (sha or session):
+        raise InvalidArgument("give either a commit, or --session and --turn")
+    with _opened(session, workspace) as (client, name, owner):
+        request = RestoreWorkspaceRequest(workspace=name, sha=sha, session="" if sha else owner, turn=turn)
+        commit = client.workspaces.RestoreWorkspace(request).commit
+    write(f"{commit.sha[:12]} {commit.subject}\n" if commit.sha else "The files are already so.\n")
+
+
+@app.command()
+def put(
+    file: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, allow_dash=True, help="- is standard input.")
+    ],
+    path: Inside = "",
+    session: Session = "",
+    workspace: WorkspaceId = "",
+) -> None:
+    """Copy a file into the workspace, by default under its own name."""
+    import tempfile
+
+    from retinue.clients.files import Upload
+
+    is_piped = file == Path("-")
+    if not path.rpartition("/")[2]:
+        if is_piped:
+            raise InvalidArgument("standard input has no name; give the file's path in the workspace")
+        path += well_formed(file.name)
+    with _opened(session, workspace) as (client, name, _), tempfile.NamedTemporaryFile() as copy:
+        # A retry reads the file again, which a pipe does not allow.
+        if not file.is_file() or is_piped:
+            with sys.stdin.buffer if is_piped else file.open("rb") as pipe:
+                shutil.copyfileobj(pipe, copy)
+            copy.flush()
+            file = Path(copy.name)
+        size = client.workspaces.PutFile(Upload(name, path, file)).size
+    say(f"Wrote {path} ({size:,} bytes).")
+
+
+@app.command()
+def get(
+    path: Inside,
+    file: Annotated[Path | None, typer.Argument(help="Where to save it. Default: standard output.")] = None,
+    session: Session = "",
+    workspace: WorkspaceId = "",
+) -> None:
+    """Copy a file out of the workspace."""
+    import tempfile
+
+    from retinue.api.execution.v1.workspaces_pb2 import GetFileRequest
+
+    with _opened(session, workspace) as (client, name, _), tempfile.TemporaryFile() as received:
+        # Whole before any of it is written, so that a failure costs no existing file.
+        for piece in client.workspaces.GetFile(GetFileRequest(workspace=name, path=path)):
+            received.write(piece.chunk)
+        received.seek(0)
+        if file is None or file == Path("-"):
+            for line in received:
+                _print_bytes(line)
+        else:
+            with (file / Path(path).name if file.is_dir() else file).open("wb") as saved:
+                shutil.copyfileobj(received, saved)
+
+
+@app.command()
+def publish(
+    branch: Annotated[str, typer.Argument(help="The branch to push.", callback=text_argument)],
+    message: Annotated[
+        str, typer.Option("--message", "-m", help="The commit's message.", callback=text_argument)
+    ],
+    session: Session = "",
+    workspace: WorkspaceId = "",
+) -> None:
+    """Push a clone's changes to a branch, as a commit on top of what was cloned."""
+    from retinue.api.execution.v1.workspaces_pb2 import PublishBranchRequest
+
+    with _opened(session, workspace) as (client, name, _):
+        request = PublishBranchRequest(workspace=name, branch=branch, message=message)
+        print(client.workspaces.PublishBranch(request).sha)
+
+
+def _print_bytes(data: bytes) -> None:
+    if sys.stdout.isatty():
+        write(data.decode(errors="replace"))
+    else:
+        sys.stdout.buffer.write(data)

@@ -1,0 +1,1 @@
+"""The handlers of ExecutionService and WorkspaceService."""

@@ -1,0 +1,66 @@
+"""The calls of ExecutionService that list and run tools."""
+
+import asyncio
+from pathlib import Path
+
+from retinue.api.common.v1.purge_pb2 import PURGE_PHASE_SEAL
+from retinue.api.execution.v1 import execution_pb2 as pb
+from retinue.api.execution.v1.workspaces_pb2 import Workspace
+from retinue.execution.committer import Committer
+from retinue.execution.runner import Runner
+from retinue.execution.sandbox.protected import Protected
+from retinue.execution.store.ledger import EVERY_TURN, Key, Ledger
+from retinue.execution.store.workspaces import Workspaces
+from retinue.execution.survey import survey
+from retinue.execution.toolbox import Toolbox
+from retinue.runtime.tokens import Caller
+
+
+class Calls:
+    def __init__(
+        self,
+        runner: Runner,
+        ledger: Ledger,
+        workspaces: Workspaces,
+        toolbox: Toolbox,
+        committer: Committer,
+        protected: Protected,
+    ) -> None:
+        self._runner, self._ledger, self._workspaces = runner, ledger, workspaces
+        self._toolbox, self._committer, self._protected = toolbox, committer, protected
+
+    async def ListTools(self, request: pb.ListToolsRequest, caller: Caller) -> pb.ListToolsResponse:
+        workspace = await self._workspaces.find(caller.tenant, request.workspace)
+        tools = await self._toolbox.tools(caller.tenant, workspace)
+        return pb.ListToolsResponse(
+            tools=[tool.spec(request.agent) for tool in tools.values()],
+            permission_mode=(workspace or Workspace()).permission_mode,
+        )
+
+    async def SurveyWorkspace(
+        self, request: pb.SurveyWorkspaceRequest, caller: Caller
+    ) -> pb.SurveyWorkspaceResponse:
+        workspace = await self._workspaces.find(caller.tenant, request.workspace)
+        if workspace is None:
+            return pb.SurveyWorkspaceResponse()
+        return await asyncio.to_thread(survey, Path(workspace.path), request, self._protected)
+
+    async def RunCall(self, request: pb.RunCallRequest, caller: Caller) -> pb.RunCallResponse:
+        given = request.key
+        key = Key(caller.tenant, given.session, given.turn, given.step, given.position)
+        return pb.RunCallResponse(result=await self._runner.run(key, request))
+
+    async def CloseTurn(self, request: pb.CloseTurnRequest, caller: Caller) -> pb.CloseTurnResponse:
+        return await self._runner.close_turn(caller.tenant, request.session, request.turn, request.step)
+
+    async def ListCalls(self, request: pb.ListCallsRequest, caller: Caller) -> pb.ListCallsResponse:
+        return await self._ledger.list(request)
+
+    async def PurgeLedger(self, request: pb.PurgeLedgerRequest, caller: Caller) -> pb.PurgeLedgerResponse:
+        tenant, session = caller.tenant, request.session
+        if request.phase == PURGE_PHASE_SEAL:
+            await self._runner.close_turn(tenant, session, EVERY_TURN)
+        else:
+            await self._committer.purge(tenant, session, await self._ledger.workspaces(tenant, session))
+            await self._ledger.erase(tenant, session)
+        return pb.PurgeLedgerResponse()

@@ -1,0 +1,64 @@
+"""The commits that turns owe. The ledger opens one with a turn's first side effect, and closes it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import ColumnElement, delete, exists, func, select, tuple_, update
+
+from retinue.core.workflows import TurnRef
+from retinue.execution.store.ledger import RUNNING
+from retinue.execution.store.tables import calls, owed_commits
+from retinue.runtime.database import Database
+
+_owed = owed_commits.c
+_KEY = (_owed.tenant, _owed.session, _owed.turn)
+_LINGERS = exists().where(
+    calls.c.tenant == _owed.tenant, calls.c.session == _owed.session, calls.c.turn == _owed.turn, RUNNING
+)
+_READY = _owed.close_time.is_not(None) & ~_LINGERS
+
+
+@dataclass(frozen=True)
+class Debt:
+    turn: TurnRef
+    workspace: str
+    closed: bool
+    ready: bool
+    """The turn is closed, and none of its processes is left."""
+
+
+class OwedCommits:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def of_turn(self, turn: TurnRef) -> Debt | None:
+        return next(iter(await self._where(tuple_(*_KEY) == (turn.tenant, turn.session, turn.turn))), None)
+
+    async def of_session(self, tenant: str, session: str) -> Sequence[Debt]:
+        return await self._where((_owed.tenant == tenant) & (_owed.session == session))
+
+    async def in_workspace(self, tenant: str, workspace: str) -> Sequence[Debt]:
+        return await self._where((_owed.tenant == tenant) & (_owed.workspace == workspace))
+
+    async def take_overdue(self, seconds: float, limit: int) -> Sequence[TurnRef]:
+        """Those that no worker has seen to for this long. Each is given again after as long."""
+        late = _owed.close_time < func.now() - timedelta(seconds=seconds)
+        due = select(*_KEY).where(late, _READY).order_by(_owed.close_time).limit(limit)
+        taken = update(owed_commits).where(tuple_(*_KEY).in_(due.with_for_update(skip_locked=True)))
+        async with self._database.connection() as connection:
+            rows = await connection.execute(taken.values(close_time=func.now()).returning(*_KEY))
+        return [TurnRef(*row) for row in rows]
+
+    async def discharge(self, turn: TurnRef) -> None:
+        async with self._database.connection() as connection:
+            await connection.execute(delete(owed_commits).filter_by(**vars(turn)))
+
+    async def _where(self, condition: ColumnElement[bool]) -> Sequence[Debt]:
+        query = select(owed_commits, _READY.label("ready")).where(condition).order_by(_owed.open_time)
+        async with self._database.connection() as connection:
+            rows = await connection.execute(query)
+        return [
+            Debt(TurnRef(row.tenant, row.session, row.turn), row.workspace, bool(row.close_time), row.ready)
+            for row in rows
+        ]

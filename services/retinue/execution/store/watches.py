@@ -1,0 +1,85 @@
+"""When each workspace that has a history is next searched for changes and for commits without a note."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Select, exists, func, select, tuple_, update
+from sqlalchemy.dialects.postgresql import insert
+
+from retinue.execution.store.tables import watches
+from retinue.runtime.database import Database
+
+SOON = timedelta(seconds=1)
+# A replica that dies in the middle of a look leaves it to another after this long.
+LEASE = timedelta(seconds=20)
+_KEY = (watches.c.tenant, watches.c.workspace)
+
+
+@dataclass(frozen=True)
+class Watch:
+    tenant: str
+    workspace: str
+    active_time: datetime
+    idle_seconds: float
+    dirty_seconds: float | None
+    """For how long changes have been known that are in no commit."""
+
+
+class Watches:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def has_begun(self, tenant: str, workspace: str) -> bool:
+        found = exists().where(watches.c.tenant == tenant, watches.c.workspace == workspace)
+        async with self._database.connection() as connection:
+            return bool(await connection.scalar(select(found)))
+
+    async def stir(self, tenant: str, workspace: str, *, committed: bool = False) -> None:
+        """Something is happening in the workspace, so look at it soon."""
+        values: dict[str, Any] = dict(active_time=func.now(), check_time=func.now() + SOON)
+        row = insert(watches).values(tenant=tenant, workspace=workspace, **values)
+        values["check_time"] = func.least(watches.c.check_time, values["check_time"])
+        row = row.on_conflict_do_update(
+            index_elements=["tenant", "workspace"], set_=values | ({"dirty_time": None} if committed else {})
+        )
+        async with self._database.connection() as connection:
+            await connection.execute(row)
+
+    async def take_due(self, limit: int) -> Sequence[Watch]:
+        due = select(*_KEY).where(watches.c.check_time <= func.now())
+        return await self._take(due.order_by(watches.c.check_time).limit(limit))
+
+    async def take_all(self) -> Sequence[Watch]:
+        """The most recently active first."""
+        found = await self._take(select(*_KEY).where(watches.c.check_time.is_not(None)))
+        return sorted(found, key=lambda watch: watch.idle_seconds)
+
+    async def looked(self, watch: Watch, *, dirty: bool, again_in: float | None) -> None:
+        """With no `again_in` the workspace rests until it is stirred. A stir since the take wins."""
+        change = update(watches).filter_by(
+            tenant=watch.tenant, workspace=watch.workspace, active_time=watch.active_time
+        )
+        change = change.values(
+            dirty_time=func.coalesce(watches.c.dirty_time, func.now()) if dirty else None,
+            check_time=None if again_in is None else func.now() + timedelta(seconds=again_in),
+        )
+        async with self._database.connection() as connection:
+            await connection.execute(change)
+
+    async def _take(self, names: Select[str, str]) -> Sequence[Watch]:
+        taken = update(watches).where(tuple_(*_KEY).in_(names.with_for_update(skip_locked=True)))
+        taken = taken.values(check_time=func.now() + LEASE)
+        async with self._database.connection() as connection:
+            rows = await connection.execute(taken.returning(watches, func.now().label("now")))
+        return [
+            Watch(
+                row.tenant,
+                row.workspace,
+                row.active_time,
+                (row.now - row.active_time).total_seconds(),
+                (row.now - row.dirty_time).total_seconds() if row.dirty_time else None,
+            )
+            for row in rows
+        ]

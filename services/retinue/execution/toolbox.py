@@ -1,0 +1,82 @@
+"""Which tools a workspace has, and what stands in for one that cannot run."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from retinue.api.common.v1.parts_pb2 import ToolResult
+from retinue.api.common.v1.tools_pb2 import ToolSpec
+from retinue.api.execution.v1.workspaces_pb2 import Workspace
+from retinue.core import results
+from retinue.core.errors import PermissionDenied, RetinueError, Unavailable
+from retinue.core.ids import session_of_workspace
+from retinue.execution.committer import history_of
+from retinue.execution.extensions.catalog import Extensions
+from retinue.execution.git.remotes import find_remote
+from retinue.execution.preparation import Preparation
+from retinue.execution.store.workspaces import Workspaces, has_folder
+from retinue.execution.tools import publish_branch
+from retinue.execution.tools.catalog import built_in_tools
+from retinue.execution.tools.tool import Call, Tool
+from retinue.runtime.settings import Settings
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """It goes through the ledger like any tool, so that a retry still finds what the first try stored."""
+
+    name: str
+    reason: str
+    explanation: str
+
+    def spec(self, agent: str) -> ToolSpec:
+        return ToolSpec(name=self.name, safe_to_repeat=True)
+
+    async def run(self, call: Call) -> ToolResult:
+        return results.failure(self.reason, self.explanation)
+
+
+class Toolbox:
+    def __init__(
+        self, settings: Settings, workspaces: Workspaces, preparation: Preparation, protected: Sequence[Path]
+    ) -> None:
+        self._git, self._workspaces, self._preparation = settings.git, workspaces, preparation
+        self._built_in = built_in_tools(settings.execution, protected)
+        self._extensions = Extensions(settings.execution, protected)
+
+    async def tools(self, tenant: str, workspace: Workspace | None) -> dict[str, Tool]:
+        """In a fixed order. A session's own workspace is None until a call has needed it."""
+        if workspace is None:
+            return self._built_in | await self._extensions.tools(None, "")
+        added = await self._extensions.tools(Path(workspace.path), workspace.profile)
+        return self._built_in | self._publishing(tenant, workspace) | added
+
+    async def for_call(self, tenant: str, name: str, tool: str) -> tuple[Workspace, Tool]:
+        workspace = await self._workspaces.find(tenant, name)
+        if workspace is None and session_of_workspace(name):
+            workspace = await self._workspaces.create(tenant, Workspace(id=name))
+        if workspace is None or not await has_folder(workspace):
+            gone = "The workspace or its folder no longer exists."
+            return Workspace(id=name), Unusable(tool, "workspace_missing", gone)
+        try:
+            workspace = await self._preparation.prepared(tenant, workspace)
+        except Unavailable:
+            raise
+        except RetinueError as error:
+            return workspace, Unusable(tool, error.reason.lower(), f"The workspace is not ready: {error}")
+        found = self._built_in.get(tool) or (await self.tools(tenant, workspace)).get(tool)
+        return workspace, found or Unusable(tool, "unknown_tool", f"The tool {tool} is not available now.")
+
+    async def aclose(self) -> None:
+        await self._extensions.aclose()
+
+    def _publishing(self, tenant: str, workspace: Workspace) -> dict[str, Tool]:
+        with contextlib.suppress(PermissionDenied):
+            if (
+                workspace.git_url
+                and (remote := find_remote(self._git, workspace.git_url, tenant)).branch_prefix
+            ):
+                history = history_of(workspace, self._git)
+                return {publish_branch.NAME: publish_branch.PublishBranch(workspace, history, remote)}
+        return {}
