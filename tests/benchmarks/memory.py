@@ -96,7 +96,7 @@ async def recall(stack, data, rankings):
 def invented(data, count):
     """Messages of one to three of the data's sentences, over two years, so that every word recurs often."""
     said = [message for entry in data for message in entry["messages"]]
-    sentences = [part for message in said for part in re.split(r"(?<=[.!?]) ", message["text"])]
+    sentences = [part for message in said for part in re.split(r"(?<=[.!?]) ", message["text"].strip())]
     chance, start = random.Random(count), datetime(2022, 1, 1, tzinfo=UTC)
     for number in range(count):
         yield dict(

@@ -39,7 +39,7 @@ def upgrade() -> None:
     )
     op.create_index("entries_by_position", "entries", ["shelf", "conversation", "position"], schema="memory")
     op.create_index("entries_by_time", "entries", ["shelf", "time"], schema="memory")
-    op.create_index("entries_in_order", "entries", ["shelf", "id"], schema="memory")
+    op.create_index("entries_in_order", "entries", ["tenant", "id"], schema="memory")
     op.create_table(
         "frequencies",
         sa.Column("shelf", sa.BigInteger(), nullable=False),

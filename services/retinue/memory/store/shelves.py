@@ -37,15 +37,15 @@ _REMOVE = text(f"""
     WITH {_COUNTED},
     unposted AS (DELETE FROM memory.postings p USING counted c
                  WHERE (p.shelf, p.term, p.entry) = (c.shelf, c.term, c.id)),
-    untallied AS (MERGE INTO memory.frequencies f
-                  USING (SELECT shelf, term, count(*) AS entries FROM counted GROUP BY shelf, term) c
-                  ON (f.shelf, f.term) = (c.shelf, c.term)
-                  WHEN MATCHED AND f.entries = c.entries THEN DELETE
-                  WHEN MATCHED THEN UPDATE SET entries = f.entries - c.entries),
-    removed AS (DELETE FROM memory.entries WHERE id = ANY(CAST(:ids AS bigint[])))
-    MERGE INTO memory.shelves s USING totals t ON s.id = t.shelf
-    WHEN MATCHED AND s.entries = t.entries THEN DELETE
-    WHEN MATCHED THEN UPDATE SET entries = s.entries - t.entries, length = s.length - t.length
+    lost AS (SELECT shelf, term, count(*) AS entries FROM counted GROUP BY shelf, term),
+    rarer AS (UPDATE memory.frequencies f SET entries = f.entries - l.entries FROM lost l
+              WHERE (f.shelf, f.term) = (l.shelf, l.term) AND f.entries > l.entries),
+    extinct AS (DELETE FROM memory.frequencies f USING lost l
+                WHERE (f.shelf, f.term, f.entries) = (l.shelf, l.term, l.entries)),
+    thinner AS (UPDATE memory.shelves s SET entries = s.entries - t.entries, length = s.length - t.length
+                FROM totals t WHERE s.id = t.shelf AND s.entries > t.entries),
+    emptied AS (DELETE FROM memory.shelves s USING totals t WHERE (s.id, s.entries) = (t.shelf, t.entries))
+    DELETE FROM memory.entries WHERE id = ANY(CAST(:ids AS bigint[]))
 """)
 _BATCH = 1000
 

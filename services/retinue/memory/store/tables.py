@@ -94,7 +94,7 @@ entries = Table(
     Index("entries_by_message", "tenant", "conversation", "message_id", "part", unique=True),
     Index("entries_by_position", "shelf", "conversation", "position"),
     Index("entries_by_time", "shelf", "time"),
-    Index("entries_in_order", "shelf", "id"),
+    Index("entries_in_order", "tenant", "id"),
 )
 
 postings = Table(
