@@ -1,0 +1,65 @@
+"""A real llama-server with a small window, and a stack that is told nothing but its address."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+
+from tests.support.servers import free_ports, program, running
+from tests.support.stack import LocalStack
+from tests.support.waiting import eventually
+
+
+@dataclass
+class Llama:
+    url: str
+    log: Path
+    window: int = 4096
+
+    def is_ready(self):
+        with suppress(OSError), build_opener(ProxyHandler({})).open(f"{self.url}/health", timeout=5):
+            return True
+        return False
+
+    def logged(self, *words):
+        lines = self.log.read_text(errors="replace").splitlines()
+        return sum(all(word in line for word in words) for line in lines)
+
+    def refusals(self):
+        """By the server's own count, which takes in the summariser's requests."""
+        return self.logged("send_error", "exceeds the available context")
+
+
+@pytest.fixture(scope="session")
+def llama(tmp_path_factory):
+    weights = Path(os.environ.get("TEST_GGUF", ""))
+    if not weights.is_file():
+        pytest.fail("name a model file: make test-real-model GGUF=model.gguf", pytrace=False)
+    (port,) = free_ports(1)
+    llama = Llama(f"http://127.0.0.1:{port}", tmp_path_factory.mktemp("llama") / "server.log")
+    command = [program("llama.cpp", "llama-server"), "--model", weights, "--jinja", "--parallel", "1"]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--ctx-size", str(llama.window)]
+    # conda-forge builds for any x86-64, where arithmetic on the default half-precision cache is slow.
+    command += ["--cache-type-k", "f32", "--cache-type-v", "f32"]
+    # A model this small may never stop by itself.
+    command += ["--reverse-prompt", ".", "--reverse-prompt", " the"]
+    with running(command, llama.log) as server:
+        eventually(lambda: server.poll() is not None or llama.is_ready())
+        assert server.poll() is None, llama.log.read_text()
+        yield llama
+
+
+@pytest.fixture(scope="session")
+def llama_stack(tmp_path_factory, llama):
+    # On a CPU, summaries are slow to write and a long prompt is read in silence.
+    settings = {"RETINUE_CONTEXT__SUMMARY_TOKENS": "60", "RETINUE_LIMITS__SILENCE_SECONDS": "600"}
+    with LocalStack(tmp_path_factory.mktemp("home"), llama.url, **settings) as stack:
+        yield stack
+
+
+@pytest.fixture(params=["openai", "anthropic"])
+def model_name(request):
+    return f"{request.param}:small"
