@@ -10,9 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
+import psutil
+
 from retinue.api.execution.v1.workspaces_pb2 import CreateWorkspaceRequest
 from retinue.api.sessions.v1.agents_pb2 import Limits
 from retinue.api.sessions.v1.sessions_pb2 import ForkSessionRequest, SessionOptions
+from retinue.cli.stack.launches import TOGETHER
+from retinue.cli.stack.state import State
 from retinue.models.scripted import Call, Say
 from tests.support.histories import history_of
 from tests.support.journals import outcome
@@ -20,7 +24,7 @@ from tests.support.samples import prose
 
 ROUNDS, STEPS = 7, 10
 SHORT, LONG = 100, 10_000
-COLUMNS = ("messages", "request kB", "step ms", "rows B", "history B", "warm ms", "cold ms")
+COLUMNS = ("messages", "request kB", "step ms", "CPU ms", "rows B", "history B", "warm ms", "cold ms")
 
 
 def coding(records):
@@ -78,13 +82,15 @@ async def _sample(stack, client, model, arm):
     """On a fork, so that each round starts at the same length, and with a journal that no worker has read."""
     session = (await client.sessions.ForkSession(ForkSessionRequest(session=arm.session))).session.id
     (cold,) = await _turn(client, model, session, arm.limits, 0)
-    before = _row_bytes(stack, session)
+    before, spent = _row_bytes(stack, session), _cpu_seconds(stack)
     warm, *steps = await _turn(client, model, session, arm.limits, STEPS)
+    spent = _cpu_seconds(stack) - spent
     history = await history_of(stack, f"turn/{session}/3")
     found = {
         "messages": [len(model.seen[-1].messages)],
         "request kB": [len(model.seen[-1].raw) / 1000],
         "step ms": steps,
+        "CPU ms": [1000 * spent / STEPS],
         "rows B": [(_row_bytes(stack, session) - before) / STEPS],
         "history B": [sum(event.ByteSize() for event in history.events) / STEPS],
         "warm ms": [warm],
@@ -110,6 +116,12 @@ async def _turn(client, model, session, limits, steps):
     return taken
 
 
+def _cpu_seconds(stack):
+    """Of the process that runs the roles. Unlike a step's time, other load on the machine hardly moves it."""
+    used = psutil.Process(State.load(stack.home).processes[TOGETHER].pid).cpu_times()
+    return used.user + used.system
+
+
 def _row_bytes(stack, session):
     """Of every service's rows for the session. Nothing here is large enough for the content store."""
     tables = stack.sql(
@@ -120,8 +132,8 @@ def _row_bytes(stack, session):
 
 
 def _report(arms):
-    print(f"Medians of {ROUNDS} turns of {STEPS} steps. Bytes are per step. Warm and cold are the time from")
-    print("the submit to the first request, with and without the journal in the worker's memory.")
+    print(f"Medians of {ROUNDS} turns of {STEPS} steps. CPU and bytes are per step. Warm and cold are the")
+    print("time from the submit to the first request, with and without the journal in the worker's memory.")
     for case in CASES:
         short, long = ([median(arms[case, n].samples[name]) for name in COLUMNS] for n in (SHORT, LONG))
         print(f"\n{case:24}", *(f"{name:>11}" for name in COLUMNS))
