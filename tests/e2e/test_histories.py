@@ -13,17 +13,20 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
+from retinue.api.memory.v1.memory_pb2 import BackfillRelationsRequest
 from retinue.api.sessions.v1.agents_pb2 import ContextSettings, Limits
 from retinue.api.sessions.v1.sessions_pb2 import PurgeSessionRequest
 from retinue.clients import Tool, Verdict
 from retinue.core.errors import NotFound
 from retinue.core.ids import own_workspace
+from retinue.core.workflows import REEMBED
 from retinue.models.scripted import Call, Refuse, Say
 from retinue.runtime.temporal import CONVERTER
 from retinue.worker.workflows.registry import RUNNER, WORKFLOWS
 from tests.support.commits import noted_commits
 from tests.support.histories import children, history_of, summaries
 from tests.support.journals import define, next_of, outcome
+from tests.support.memories import distilled, item
 from tests.support.models import KEY, shell
 from tests.support.samples import prose
 from tests.support.waiting import until
@@ -60,7 +63,10 @@ async def eventful_histories(stack, client, models, model):
         Say(SECRET, [*calls, Call("remote", {}), Call("ask_user", {"question": SECRET})], SECRET), SECRET
     )
     person = {"on_approval": lambda asked: Verdict(True, SECRET), "on_question": lambda asked: SECRET}
-    await outcome(client, SECRET, session=session, tools=[Tool("remote", SECRET, lambda: SECRET)], **person)
+    fallback.distiller = distilled(item(f"Likes {SECRET}", SECRET))
+    await outcome(
+        client, f"I like {SECRET}", session=session, tools=[Tool("remote", SECRET, lambda: SECRET)], **person
+    )
     await outcome(client, f"{SECRET} {prose(50_000)}", session=session, **person)
     model.in_order(shell(SECRET))
     answer = await client.ask(SECRET, session=session, interactive=True)
@@ -77,8 +83,13 @@ async def eventful_histories(stack, client, models, model):
     found["recovery"] = await history_of(stack, children(found["overflow"])[0])
     (commit,) = await noted_commits(client, own_workspace(session))
     found["enrichment"] = await history_of(stack, f"enrich/{own_workspace(session)}/{commit.sha}")
-    await client.sessions.PurgeSession(PurgeSessionRequest(session=session))
+    found["remember"] = await history_of(stack, f"remember/{session}/1")
+    backfill = await client.memory.BackfillRelations(BackfillRelationsRequest())
+    found["backfill"] = await history_of(stack, backfill.workflow_id)
     temporal = await stack.temporal()
+    await temporal.start_workflow(REEMBED, "model", id=f"reembed/{session}", task_queue="retinue")
+    found["reembed"] = await history_of(stack, f"reembed/{session}")
+    await client.sessions.PurgeSession(PurgeSessionRequest(session=session))
     await until(lambda: anext(temporal.list_workflows(f"WorkflowId = 'purge/{session}'"), None))
     return found | {"purge": await history_of(stack, f"purge/{session}")}
 
@@ -87,7 +98,7 @@ async def test_histories_hold_no_conversation_text_and_replay(stack, client, mod
     found = await eventful_histories(stack, client, models, model)
     for name, history in found.items():
         stored = b"".join(event.SerializeToString() for event in history.events)
-        assert b"ses_" in stored
+        assert b"ses_" in stored or name == "backfill"
         assert (SECRET.encode() in stored, KEY.encode() in stored) == (False, False), name
         await replay(history)
         if release := os.environ.get("RECORD_HISTORIES"):

@@ -53,7 +53,7 @@ async def test_the_built_in_assistant_has_the_built_in_tools(stack, tenant, mode
         assert (await outcome(client, model=model.name)).text == "Done."
     assert " ".join(model.seen[0].tools) == (
         "read_file write_file edit_file list_files search_files shell "
-        "ask_user update_todos expand_tool_output"
+        "ask_user update_todos memory_search expand_tool_output"
     )
 
 

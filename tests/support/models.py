@@ -15,15 +15,20 @@ class Model:
         self.script = lambda seen: Say("Done.")
         self.summariser = lambda seen: Say("The story so far.")
         self.annotator = lambda seen: Say("It was asked for.")
+        self.distiller = lambda seen: Say("{}")
         self.window = None
         """A context size to enforce, at four bytes of the request to a token."""
         self.seen, self.summarised, self.annotated, self.overflows = [], [], [], 0
+        self.distilled = []
         self.keeps_requests = True
 
     def answer(self, seen):
         if seen.system.startswith("You annotate"):
             self.annotated.append(seen)
             return self.annotator(seen)
+        if seen.system.startswith("You distil"):
+            self.distilled.append(seen)
+            return self.distiller(seen)
         if self.window and len(seen.raw) // 4 > self.window:
             self.overflows += 1
             return overflow(seen, self.window, len(seen.raw) // 4)

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 TURN = "turn"
 PURGE = "purge"
 ENRICH = "enrich"
+REMEMBER = "remember"
+BACKFILL = "backfill-relations"
+REEMBED = "reembed"
 
 # Signals to a turn. The first carries a reason code. The second carries a `call_place` and only wakes
 # that call: the answer itself is in the journal.
@@ -43,6 +46,13 @@ class CommitRef:
     @property
     def workflow_id(self) -> str:
         return f"{ENRICH}/{self.workspace}/{self.sha}"
+
+
+@dataclass(frozen=True)
+class Backfill:
+    tenant: str
+    page_token: str = ""
+    """The checkpoint: every segment before this page has been read."""
 
 
 def workflow_id(workflow: str, session: str, turn: int = 0) -> str:

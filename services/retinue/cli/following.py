@@ -61,6 +61,8 @@ def _notes(record: Record) -> list[str]:
             ]
         case "model_failed" if record.model_failed.kind in ("transient", "rate_limit"):
             return [f"! {record.model_failed.message}"]
+        case "memory_recalled":
+            return [f"! recall was degraded: {reason}" for reason in record.memory_recalled.degraded]
         case "context_reduced":
             reduced = record.context_reduced
             name = enum_word(Reduction.Name(reduced.reduction), "REDUCTION_").replace("_", " ")

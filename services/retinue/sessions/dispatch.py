@@ -35,6 +35,10 @@ class Dispatcher:
         attributes = _attributes(ref) | {names.AGENT_ATTRIBUTE: agent, names.STATE_ATTRIBUTE: "running"}
         await self._workflows.start(names.TURN, _id(ref), ref, attributes, once=True)
 
+    async def start_remembering(self, ref: TurnRef) -> None:
+        name = workflow_id(names.REMEMBER, ref.session, ref.turn)
+        await self._workflows.start(names.REMEMBER, name, ref, _attributes(ref), once=True)
+
     async def start_purge(self, ref: SessionRef) -> None:
         await self._workflows.start(names.PURGE, workflow_id(names.PURGE, ref.session), ref, _attributes(ref))
 

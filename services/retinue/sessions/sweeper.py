@@ -62,6 +62,8 @@ class Sweeper:
             step = endings.last_reply(await turns.records_of(journal)).step
         request = CloseTurnRequest(session=ref.session, turn=ref.turn, step=step)
         closed = await self._peers.execution(ref.tenant).CloseTurn(request)
+        # It waits for the turn's end. Started afterwards, it could be lost to a crash.
+        await self._dispatcher.start_remembering(ref)
         message = f"The turn's workflow is {fate} in Temporal, so the turn was ended. Send the message again."
         async with self._journals.open(ref.tenant, ref.session) as journal:
             require_running(journal.root, ref.turn)

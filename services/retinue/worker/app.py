@@ -15,12 +15,14 @@ from retinue.runtime.host import Host
 from retinue.worker.activities.assembly import Assembly
 from retinue.worker.activities.bookends import Bookends
 from retinue.worker.activities.journals import Journals
+from retinue.worker.activities.memory_jobs import MemoryJobs
 from retinue.worker.activities.model_calls import ModelCalls
 from retinue.worker.activities.models import Models
 from retinue.worker.activities.notes import Notes
 from retinue.worker.activities.purging import Purging
 from retinue.worker.activities.reductions import Reducer
 from retinue.worker.activities.registration import HEARTBEAT_SECONDS, implement
+from retinue.worker.activities.remembering import Remembering
 from retinue.worker.activities.summariser import Summariser
 from retinue.worker.activities.tool_runs import ToolRuns
 from retinue.worker.domain import signatures as do
@@ -76,10 +78,12 @@ def _tuner(activities: int, pulse: Pulse) -> WorkerTuner:
 
 
 def _activities(host: Host, peers: Peers, models: Models, background: Background) -> list[Callable[..., Any]]:
-    journals, assembly = Journals(peers, host.settings), Assembly(host.settings.context, models)
+    journals, assembly = Journals(peers, host.settings), Assembly(host.settings, models)
     background.repeat(journals.evict, EVICT_SECONDS)
     bookends = Bookends(peers, journals, models, host.settings)
     reducer = Reducer(journals, assembly, Summariser(models, assembly))
+    remembering = Remembering(host.settings.memory, peers, models)
+    jobs = MemoryJobs(host.settings.memory, peers, models)
     return [
         implement(do.BEGIN_TURN, bookends.begin),
         implement(do.CALL_MODEL, ModelCalls(journals, models, assembly).call),
@@ -87,6 +91,11 @@ def _activities(host: Host, peers: Peers, models: Models, background: Background
         implement(do.REDUCE, reducer.reduce),
         implement(do.LAST_RESORT, reducer.last_resort),
         implement(do.END_TURN, bookends.end),
+        implement(do.KEEP_TURN, remembering.keep),
+        implement(do.READ_ANSWER, remembering.read_answer),
+        implement(do.DISTIL, remembering.distil),
+        implement(do.BACKFILL_BATCH, jobs.backfill),
+        implement(do.REEMBED_BATCH, jobs.reembed),
         implement(do.PURGE, Purging(peers, journals).purge),
     ]
 

@@ -81,7 +81,10 @@ def fused(query: Query, candidates: Sequence[Candidate]) -> list[Candidate]:
     windows = {each: neighbours.window(each) for each in candidates}
     words = _scaled({each: bm25(query, [(each, 1)]) for each in candidates})
     around = _scaled({each: bm25(query, windows[each]) for each in candidates})
-    meaning = _standardised(candidates)
+    # Words stand in for a vector that is yet to be made, so that the lack of one buries nothing.
+    meaning = words | _standardised(
+        {each: each.similarity for each in candidates if each.similarity is not None}
+    )
     best: dict[tuple[int, str], float] = {}
     for each in candidates:
         best[each.thread] = max(best.get(each.thread, -1), words[each] + meaning[each])
@@ -163,12 +166,9 @@ def _scaled(scores: dict[Candidate, float]) -> dict[Candidate, float]:
     return {each: score / top for each, score in scores.items()}
 
 
-def _standardised(candidates: Sequence[Candidate]) -> dict[Candidate, float]:
-    """1 for the closest, and 0 for chance or a candidate with no vector."""
-    known = sorted((each.similarity for each in candidates if each.similarity is not None), reverse=True)
+def _standardised(similarities: dict[Candidate, float]) -> dict[Candidate, float]:
+    """1 for the closest, and 0 for chance."""
+    known = sorted(similarities.values(), reverse=True)
     chance = known[_CHANCE_RANK] if len(known) > _CHANCE_RANK else 0
     spread = max(known[0] - chance, _LEAST_SPREAD) if known else 1
-    return {
-        each: 0 if each.similarity is None else max(-1, (each.similarity - chance) / spread)
-        for each in candidates
-    }
+    return {each: max(-1, (similarity - chance) / spread) for each, similarity in similarities.items()}

@@ -23,7 +23,7 @@ _STORE = text("""
 
 class Vectors:
     def __init__(self, database: Database, embedder: Embedder) -> None:
-        self._database, self._embedder = database, embedder
+        self._database, self._embedder, self.model = database, embedder, embedder.model
         self._filling: Counter[str] = Counter()
         model = vectors.c.model
         # Ranges, since an index cannot serve "is not".

@@ -155,6 +155,7 @@ def upgrade() -> None:
         sa.Column("session", sa.Text(), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.Column("quotes", sa.ARRAY(sa.Text()), nullable=False),
         sa.PrimaryKeyConstraint("tenant", "session", "id"),
         schema="sessions",
     )

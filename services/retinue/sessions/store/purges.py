@@ -4,6 +4,7 @@ from sqlalchemy import delete, insert, select, update
 
 from retinue.runtime.database import Database
 from retinue.sessions.store.journals import Journal
+from retinue.sessions.store.manifests import strike_quotes
 from retinue.sessions.store.tables import metadata, roots, tombstones
 
 
@@ -26,4 +27,5 @@ async def erase(database: Database, tenant: str, session: str) -> None:
         for table in metadata.tables.values():
             if "session" in table.c and table is not tombstones:
                 await tx.execute(delete(table).filter_by(tenant=tenant, session=session))
+        await strike_quotes(tx, tenant, session)
         await tx.execute(update(tombstones).filter_by(tenant=tenant, session=session).values(erased=True))

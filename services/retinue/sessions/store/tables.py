@@ -14,7 +14,7 @@ from sqlalchemy import (
     Text,
     text,
 )
-from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 from retinue.runtime.database import tenant_column, time_column
 
@@ -155,6 +155,7 @@ manifest_texts = Table(
     *_session_key(),
     Column("id", Text, primary_key=True),
     Column("body", LargeBinary, nullable=False),
+    Column("quotes", ARRAY(Text), nullable=False),
 )
 
 agents = Table(

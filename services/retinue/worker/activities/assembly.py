@@ -14,17 +14,18 @@ from retinue.core.errors import NotFound
 from retinue.core.records import text_of
 from retinue.models.model import Model, Request
 from retinue.models.rendering import request_of
-from retinue.runtime.settings import Context
+from retinue.runtime.settings import Settings
 from retinue.worker.activities import plugins
 from retinue.worker.activities.journals import OpenTurn
 from retinue.worker.activities.models import Models
+from retinue.worker.activities.occasion import Occasion
 from retinue.worker.activities.sources import SOURCES
 from retinue.worker.domain.context import blocks, budget, candidates
 from retinue.worker.domain.context.blocks import Block
 from retinue.worker.domain.context.budget import Bounds, Gauge
 from retinue.worker.domain.context.candidates import Gathered
 from retinue.worker.domain.context.entries import Entry
-from retinue.worker.domain.context.manifests import manifest_of
+from retinue.worker.domain.context.manifests import manifest_of, text_id
 from retinue.worker.domain.signatures import Place
 from retinue.worker.domain.snapshots import models_of
 from retinue.worker.domain.transcript import Transcript
@@ -52,8 +53,8 @@ class Assembled:
 
 
 class Assembly:
-    def __init__(self, settings: Context, models: Models) -> None:
-        self.settings, self._models = settings, models
+    def __init__(self, settings: Settings, models: Models) -> None:
+        self.settings, self._all_settings, self._models = settings.context, settings, models
 
     async def draft(self, turn: OpenTurn, place: Place) -> Draft:
         await turn.fetch_payloads()
@@ -65,7 +66,7 @@ class Assembly:
         settings = ModelSettings()
         settings.CopyFrom(agent.model_settings)
         turn.memo.opening = turn.memo.opening or candidates.opening(turn.snapshot)
-        everything = [*turn.memo.opening, *await self._runtime_blocks(turn, facts)]
+        everything = [*turn.memo.opening, *await self._runtime_blocks(turn, facts, settings)]
         everything += await plugins.run_hooks(
             agent.context.hooks, facts, settings, newest.seq if newest else 0
         )
@@ -103,11 +104,14 @@ class Assembly:
     async def store(self, turn: OpenTurn, assembled: Assembled) -> None:
         new = {name: text for name, text in assembled.texts.items() if name not in turn.stored_texts}
         request = PutManifestRequest(session=turn.ref.session, manifest=assembled.manifest, texts=new)
+        for block in turn.memo.blocks:
+            if block.quotes and (name := text_id(block.text)) in new:
+                request.quotes[name].sessions.extend(block.quotes)
         await turn.peers.manifests(turn.ref.tenant).PutManifest(request)
         turn.stored_texts.clear()
         turn.stored_texts.update(assembled.texts)
 
-    async def _runtime_blocks(self, turn: OpenTurn, facts: Facts) -> list[Block]:
+    async def _runtime_blocks(self, turn: OpenTurn, facts: Facts, settings: ModelSettings) -> list[Block]:
         """Those of the turn's last request, so that this one extends it, and what is new."""
         memo = turn.memo
         if memo.blocks_step == facts.step:
@@ -119,11 +123,17 @@ class Assembly:
                 last = await turn.peers.manifests(facts.tenant).GetManifest(request)
                 standing = blocks.standing_in(last.manifest, last.texts)
         anchor = turn.transcript.entries[-1].seq if turn.transcript.entries else 0
-        made = [
-            replace(block, anchor=anchor)
-            for source in SOURCES
-            for block in await source(turn, facts, standing, self.settings)
-        ]
+        made: list[Block] = []
+
+        def room() -> int:
+            items = candidates.gather(turn.transcript, [*(memo.opening or ()), *standing, *made]).items
+            bounds = self.bounds(turn, facts.model, settings.max_output_tokens)
+            gauge = budget.gauge(items, bounds, self.settings)
+            return gauge.budget - gauge.needed - gauge.knowledge
+
+        occasion = Occasion(turn, facts, standing, self._all_settings, room)
+        for source in SOURCES:
+            made += [replace(block, anchor=anchor) for block in await source(occasion)]
         memo.blocks, memo.blocks_step = blocks.with_news(standing, made), facts.step
         return memo.blocks
 

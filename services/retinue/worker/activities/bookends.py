@@ -1,5 +1,7 @@
 """The activities that begin and end a turn."""
 
+from dataclasses import replace
+
 from retinue.api.common.v1.parts_pb2 import Text
 from retinue.api.execution.v1.execution_pb2 import CloseTurnRequest, ListToolsRequest
 from retinue.api.execution.v1.history_pb2 import Commit
@@ -13,6 +15,7 @@ from retinue.worker.activities.journals import Journals
 from retinue.worker.activities.models import Models
 from retinue.worker.activities.turn_commits import TurnCommits
 from retinue.worker.domain import replies
+from retinue.worker.domain.memory.audience import audience_of, may_read
 from retinue.worker.domain.signatures import COMPLETED, End, Ended, Terms
 from retinue.worker.domain.snapshots import models_of, snapshot_of
 
@@ -27,20 +30,25 @@ class Bookends:
         described = await turns.DescribeTurn(pb.DescribeTurnRequest(key=key))
         request = ListToolsRequest(workspace=described.session.workspace, agent=described.agent.name)
         offered = await self._peers.execution(ref.tenant).ListTools(request)
-        proposed = snapshot_of(described, offered, self._settings, self._models.default())
+        transcript = await self._journals.transcript(ref, described.session.head_seq)
+        recalls = self._settings.memory.enabled and may_read(
+            audience_of(ref, transcript, described.session.labels)
+        )
+        proposed = snapshot_of(described, offered, self._settings, self._models.default(), recalls=recalls)
         snapshot = (await turns.BeginTurn(pb.BeginTurnRequest(key=key, snapshot=proposed))).snapshot
         self._journals.remember(ref, snapshot)
         limits = snapshot.agent.limits
         return Terms(len(models_of(snapshot)), limits.wall_seconds, limits.retry_seconds)
 
     async def end(self, end: End) -> Ended:
+        ended = Ended()
         try:
-            return await self._end(end)
+            ended = await self._end(end)
         except (FailedPrecondition, NotFound) as error:
             # An earlier try got through, and the session has moved on.
             if error.reason not in ("TURN_ENDED", "SESSION_NOT_FOUND", "SESSION_PURGED"):
                 raise
-        return Ended()
+        return replace(ended, to_remember=end.place.ref if self._settings.memory.enabled else None)
 
     async def _end(self, end: End) -> Ended:
         ref, ending = end.place.ref, end.ending

@@ -120,6 +120,12 @@ class Journals:
         await turn.catch_up(head)
         return turn
 
+    async def transcript(self, ref: TurnRef, head: int) -> Transcript:
+        """For a turn that has no snapshot yet."""
+        turn = OpenTurn(self._peers, ref, self._copy(ref), TurnMemo(ref.turn, TurnSnapshot()))
+        await turn.catch_up(head)
+        return turn.transcript
+
     def remember(self, ref: TurnRef, snapshot: TurnSnapshot) -> TurnMemo:
         memo = self._copy(ref).memo = TurnMemo(ref.turn, snapshot)
         return memo

@@ -3,7 +3,8 @@
 import logging
 import time
 
-from retinue.core.errors import InvalidArgument
+from retinue.core.errors import FailedPrecondition, InvalidArgument, Unavailable
+from retinue.core.records import text_of
 from retinue.models.model import Failure, FailureKind, Model, Reply, Request
 from retinue.models.providers import Providers
 from retinue.runtime.home import Home
@@ -37,6 +38,14 @@ class Models:
         """One call that nobody watches."""
         model = await self.get(name)
         return model if isinstance(model, Failure) else await model.call(request, lambda text, thinking: None)
+
+    async def text(self, name: str, request: Request) -> str:
+        """For work that can wait: trouble that may pass is `Unavailable`, and the rest is final."""
+        reply = await self.ask(name, request)
+        if isinstance(reply, Failure):
+            may_pass = reply.kind in (FailureKind.TRANSIENT, FailureKind.RATE_LIMIT)
+            raise (Unavailable if may_pass else FailedPrecondition)(reply.message, reply.reason.upper())
+        return text_of(reply.parts)
 
     def learn(self, name: str, failure: Failure) -> None:
         if failure.limit:

@@ -3,6 +3,7 @@
 from retinue.api.common.v1.purge_pb2 import PurgePhase
 from retinue.api.content.v1.content_pb2 import PurgeContentRequest
 from retinue.api.execution.v1.execution_pb2 import PurgeLedgerRequest
+from retinue.api.memory.v1.recall_pb2 import PurgeMemoryRequest
 from retinue.api.sessions.v1.turns_pb2 import PurgeJournalRequest
 from retinue.clients.peers import Peers
 from retinue.worker.activities.journals import Journals
@@ -20,6 +21,7 @@ class Purging:
             PurgePhase.Value(f"PURGE_PHASE_{task.phase.upper()}"),
         )
         self._journals.forget(tenant, session)
+        await self._peers.recall(tenant).PurgeMemory(PurgeMemoryRequest(session=session, phase=phase))
         await self._peers.execution(tenant).PurgeLedger(PurgeLedgerRequest(session=session, phase=phase))
         await self._peers.content(tenant).rpc.PurgeContent(PurgeContentRequest(session=session, phase=phase))
         # Sessions goes last, since its erasing tells callers that the purge is over.

@@ -1,30 +1,31 @@
 """Where runtime blocks come from. A service that has something to tell the model adds a source to SOURCES."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 
 from retinue.api.execution.v1.execution_pb2 import SurveyWorkspaceRequest
-from retinue.core.context import Facts
-from retinue.runtime.settings import Context
-from retinue.worker.activities.journals import OpenTurn
+from retinue.worker.activities.occasion import Occasion
+from retinue.worker.activities.recall import memory
 from retinue.worker.domain import own_tools
 from retinue.worker.domain.context import blocks
 from retinue.worker.domain.context.blocks import Block
 from retinue.worker.domain.tool_calls import spec_of
 
-Source = Callable[[OpenTurn, Facts, Sequence[Block], Context], Awaitable[list[Block]]]
-"""Runs before each step with the blocks that the turn already has, and returns new blocks or new versions."""
+Source = Callable[[Occasion], Awaitable[list[Block]]]
+"""Runs before each step, and returns new blocks or new versions."""
 
-_OWN = {tool.name for tool in (own_tools.ASK_USER, own_tools.UPDATE_TODOS, own_tools.EXPAND)}
+_OWN = {
+    tool.name
+    for tool in (own_tools.ASK_USER, own_tools.UPDATE_TODOS, own_tools.MEMORY_SEARCH, own_tools.EXPAND)
+}
 
 
-async def calendar(turn: OpenTurn, facts: Facts, standing: Sequence[Block], settings: Context) -> list[Block]:
-    return [blocks.temporal(facts.started)]
+async def calendar(occasion: Occasion) -> list[Block]:
+    return [blocks.temporal(occasion.facts.started)]
 
 
-async def workspace(
-    turn: OpenTurn, facts: Facts, standing: Sequence[Block], settings: Context
-) -> list[Block]:
-    first = not standing
+async def workspace(occasion: Occasion) -> list[Block]:
+    turn, facts, standing = occasion.turn, occasion.facts, occasion.standing
+    settings, first = occasion.settings.context, not standing
     specs = (spec_of(turn.snapshot, call.name) for call in turn.log.calls)
     may_have_changed = any(tool and tool.has_side_effects for tool in specs) and not turn.log.minimal_blocks
     works_in_it = set(facts.tools) - _OWN - set(turn.snapshot.client_tool_seconds)
@@ -41,4 +42,5 @@ async def workspace(
     return [*made, blocks.top_level(survey)] if listed else made
 
 
-SOURCES: tuple[Source, ...] = (calendar, workspace)
+# Memory is last, since it takes only the room that the others leave.
+SOURCES: tuple[Source, ...] = (calendar, workspace, memory)

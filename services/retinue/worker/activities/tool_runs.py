@@ -14,6 +14,7 @@ from retinue.api.sessions.v1.journal_pb2 import Checklist, Record
 from retinue.api.sessions.v1.sessions_pb2 import ReadEventsRequest
 from retinue.core import json_values, results
 from retinue.core.errors import InvalidArgument, ResourceExhausted
+from retinue.worker.activities import recall
 from retinue.worker.activities.journals import Journals, OpenTurn
 from retinue.worker.domain import asking, own_tools, permissions, tool_calls
 from retinue.worker.domain import signatures as do
@@ -151,6 +152,8 @@ async def _perform(valid: _Call) -> list[Record | ToolResult]:
     if name == own_tools.UPDATE_TODOS.name:
         items = [Checklist.Item(**{"status": "pending"} | item) for item in valid.arguments["items"]]
         return [Record(checklist=Checklist(items=items)), results.success("The checklist is updated.")]
+    if name == own_tools.MEMORY_SEARCH.name:
+        return [await recall.search(valid.turn, valid.arguments)]
     return [await (_expand(valid) if name == own_tools.EXPAND.name else _execute(valid))]
 
 

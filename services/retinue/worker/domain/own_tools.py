@@ -41,6 +41,14 @@ UPDATE_TODOS = _spec(
         },
     },
 )
+MEMORY_SEARCH = _spec(
+    "memory_search",
+    "Search what was said in this and earlier sessions. With as_of, a date, what held then.",
+    ["query"],
+    query={"type": "string", "minLength": 1, "maxLength": 1000},
+    limit={"type": "integer", "minimum": 1, "maximum": 30},
+    as_of={"type": "string"},
+)
 EXPAND = _spec(
     "expand_tool_output",
     "Read a tool result that was cut, piece by piece, from a character offset.",

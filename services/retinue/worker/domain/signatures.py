@@ -7,7 +7,7 @@ default, so that running workflows replay.
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from retinue.core.workflows import CommitRef, SessionRef, TurnRef
+from retinue.core.workflows import Backfill, CommitRef, SessionRef, TurnRef
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -130,6 +130,15 @@ class Ended:
     commit: str = ""
     message_fallback: str = ""
     to_enrich: CommitRef | None = None
+    to_remember: TurnRef | None = None
+
+
+@dataclass(frozen=True)
+class Kept:
+    """What is left for a model to do with a turn whose messages memory has."""
+
+    may_answer: bool = False
+    worth_distilling: bool = False
 
 
 @dataclass(frozen=True)
@@ -151,4 +160,9 @@ REDUCE = Signature("reduce-context", Reduce, Reduced)
 LAST_RESORT = Signature("last-resort", Place, Reduced)
 END_TURN = Signature("end-turn", End, Ended)
 WRITE_NOTE = Signature("write-note", WriteNote, str)
+KEEP_TURN = Signature("keep-turn", TurnRef, Kept)
+READ_ANSWER = Signature("read-answer", TurnRef, str)
+DISTIL = Signature("distil", TurnRef, int)
+BACKFILL_BATCH = Signature("backfill-batch", Backfill, str)
+REEMBED_BATCH = Signature("reembed-batch", str, int)
 PURGE = Signature("purge", Purge, str)

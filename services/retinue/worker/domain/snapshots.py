@@ -14,7 +14,12 @@ _ZERO_MEANS_NONE = {"wall_seconds", "model_calls", "input_tokens", "repeated_fai
 
 
 def snapshot_of(
-    turn: DescribeTurnResponse, offered: ListToolsResponse, settings: Settings, default_model: str
+    turn: DescribeTurnResponse,
+    offered: ListToolsResponse,
+    settings: Settings,
+    default_model: str,
+    *,
+    recalls: bool = False,
 ) -> TurnSnapshot:
     options = turn.options
     snapshot = TurnSnapshot(
@@ -33,7 +38,12 @@ def snapshot_of(
     agent.limits.CopyFrom(tightest([_limits_of(settings), agent.limits, options.limits]))
     _apply_defaults(agent, settings, options.interactive)
 
-    built_in = [*offered.tools, own_tools.ASK_USER, own_tools.UPDATE_TODOS]
+    built_in = [
+        *offered.tools,
+        own_tools.ASK_USER,
+        own_tools.UPDATE_TODOS,
+        *[own_tools.MEMORY_SEARCH] * recalls,
+    ]
     tools = {
         tool.name: tool for tool in built_in if not agent.HasField("tools") or tool.name in agent.tools.names
     }

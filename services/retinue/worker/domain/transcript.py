@@ -19,6 +19,8 @@ class Transcript:
     cut_result_characters: int
     head: int = 0
     cleared_through: int = 0
+    others_spoke: bool = False
+    """Whether anyone but the guardian has sent a message, and so reads the session."""
     knowledge: list[Entry] = field(default_factory=list)
     summary: Entry | None = None
     entries: list[Entry] = field(default_factory=list)
@@ -84,6 +86,7 @@ class Transcript:
             self.call_ids.update(call.id for call in self._calls)
         elif record.tool_result.reason == OUTCOME_UNKNOWN:
             self.doubts += [(call, True) for call in self._calls if call.id == record.tool_result.call_id]
+        self.others_spoke |= kind == "user_message" and record.provenance.trust != pb.TRUST_CLASS_GUARDIAN
         self._messages += 1
         self.entries.append(
             self._entry(record, self._messages, self._reply_seq if kind == "tool_result" else record.seq)

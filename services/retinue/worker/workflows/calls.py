@@ -1,4 +1,4 @@
-"""The two ways in which a workflow runs an activity, and what it hands down to a child."""
+"""The ways in which a workflow runs an activity, and what it hands down to a child."""
 
 from datetime import timedelta
 
@@ -41,6 +41,20 @@ async def at_length(
         heartbeat_timeout=HEARTBEAT_TIMEOUT,
         retry_policy=_RETRIES,
         cancellation_type=kinds.WAIT_CANCELLATION_COMPLETED if tidies_up else kinds.TRY_CANCEL,
+        summary=summary,
+    )
+    return result
+
+
+async def at_leisure(signature: Signature[In, Out], argument: In, summary: str, tries: int = 0) -> Out:
+    """For what nobody waits for. With 0 `tries`, an outage is waited out."""
+    result: Out = await workflow.execute_activity(
+        signature.name,
+        argument,
+        result_type=signature.result,
+        start_to_close_timeout=timedelta(days=366),
+        heartbeat_timeout=HEARTBEAT_TIMEOUT,
+        retry_policy=RetryPolicy(maximum_attempts=tries, maximum_interval=timedelta(seconds=10)),
         summary=summary,
     )
     return result

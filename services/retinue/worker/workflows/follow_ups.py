@@ -11,6 +11,9 @@ from retinue.worker.workflows.calls import inherited_attributes
 
 
 async def start_follow_ups(ended: Ended) -> None:
+    if turn := ended.to_remember:
+        name = names.workflow_id(names.REMEMBER, turn.session, turn.turn)
+        await _abandon(names.REMEMBER, name, turn, "remember the turn")
     if ended.to_enrich:
         await _abandon(names.ENRICH, ended.to_enrich.workflow_id, ended.to_enrich, "enrich the commit")
 

@@ -152,6 +152,7 @@ class Record(_message.Message):
     CHECKLIST_FIELD_NUMBER: _builtins.int
     MODEL_FAILED_FIELD_NUMBER: _builtins.int
     CONTEXT_REDUCED_FIELD_NUMBER: _builtins.int
+    MEMORY_RECALLED_FIELD_NUMBER: _builtins.int
     seq: _builtins.int
     """The record's place in the journal: 1, 2, 3, with no gap."""
     turn: _builtins.int
@@ -230,6 +231,10 @@ class Record(_message.Message):
     def context_reduced(self) -> Global___ContextReduced:
         """A request was made smaller so that it fits the model."""
 
+    @_builtins.property
+    def memory_recalled(self) -> Global___MemoryRecalled:
+        """Memory told the turn something, or could not."""
+
     def __init__(
         self,
         *,
@@ -254,12 +259,13 @@ class Record(_message.Message):
         checklist: Global___Checklist | None = ...,
         model_failed: Global___ModelFailed | None = ...,
         context_reduced: Global___ContextReduced | None = ...,
+        memory_recalled: Global___MemoryRecalled | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_answered", b"approval_answered", "approval_asked", b"approval_asked", "assistant_message", b"assistant_message", "checklist", b"checklist", "client_tool_called", b"client_tool_called", "context_reduced", b"context_reduced", "kind", b"kind", "knowledge", b"knowledge", "model_failed", b"model_failed", "provenance", b"provenance", "question_asked", b"question_asked", "state_change", b"state_change", "summary", b"summary", "time", b"time", "tool_result", b"tool_result", "turn_ended", b"turn_ended", "turn_started", b"turn_started", "user_message", b"user_message"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_answered", b"approval_answered", "approval_asked", b"approval_asked", "assistant_message", b"assistant_message", "checklist", b"checklist", "client_tool_called", b"client_tool_called", "context_reduced", b"context_reduced", "kind", b"kind", "knowledge", b"knowledge", "memory_recalled", b"memory_recalled", "model_failed", b"model_failed", "provenance", b"provenance", "question_asked", b"question_asked", "state_change", b"state_change", "summary", b"summary", "time", b"time", "tool_result", b"tool_result", "turn_ended", b"turn_ended", "turn_started", b"turn_started", "user_message", b"user_message"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_answered", b"approval_answered", "approval_asked", b"approval_asked", "assistant_message", b"assistant_message", "checklist", b"checklist", "client_tool_called", b"client_tool_called", "context_reduced", b"context_reduced", "kind", b"kind", "knowledge", b"knowledge", "model_failed", b"model_failed", "position", b"position", "provenance", b"provenance", "question_asked", b"question_asked", "seq", b"seq", "state_change", b"state_change", "step", b"step", "summary", b"summary", "time", b"time", "tool_result", b"tool_result", "turn", b"turn", "turn_ended", b"turn_ended", "turn_started", b"turn_started", "user_message", b"user_message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_answered", b"approval_answered", "approval_asked", b"approval_asked", "assistant_message", b"assistant_message", "checklist", b"checklist", "client_tool_called", b"client_tool_called", "context_reduced", b"context_reduced", "kind", b"kind", "knowledge", b"knowledge", "memory_recalled", b"memory_recalled", "model_failed", b"model_failed", "position", b"position", "provenance", b"provenance", "question_asked", b"question_asked", "seq", b"seq", "state_change", b"state_change", "step", b"step", "summary", b"summary", "time", b"time", "tool_result", b"tool_result", "turn", b"turn", "turn_ended", b"turn_ended", "turn_started", b"turn_started", "user_message", b"user_message"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["user_message", "assistant_message", "tool_result", "knowledge", "summary", "approval_asked", "approval_answered", "turn_started", "turn_ended", "state_change", "question_asked", "client_tool_called", "checklist", "model_failed", "context_reduced"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["user_message", "assistant_message", "tool_result", "knowledge", "summary", "approval_asked", "approval_answered", "turn_started", "turn_ended", "state_change", "question_asked", "client_tool_called", "checklist", "model_failed", "context_reduced", "memory_recalled"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -460,6 +466,68 @@ class ContextReduced(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ContextReduced: _TypeAlias = ContextReduced  # noqa: Y015
+
+@_typing.final
+class MemoryRecalled(_message.Message):
+    """What came of a turn's recall. The recalled text itself never enters the journal."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class HitsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    HITS_FIELD_NUMBER: _builtins.int
+    BUDGET_TOKENS_FIELD_NUMBER: _builtins.int
+    TOKENS_FIELD_NUMBER: _builtins.int
+    MILLISECONDS_FIELD_NUMBER: _builtins.int
+    DEGRADED_FIELD_NUMBER: _builtins.int
+    budget_tokens: _builtins.int
+    """The tokens that the hits were allowed."""
+    tokens: _builtins.int
+    """The estimated tokens of all of memory's blocks."""
+    milliseconds: _builtins.int
+    """How long the turn waited."""
+    @_builtins.property
+    def hits(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """How many of the hits that were shown each search had proposed."""
+
+    @_builtins.property
+    def degraded(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What failed or was not ready."""
+
+    def __init__(
+        self,
+        *,
+        hits: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        budget_tokens: _builtins.int = ...,
+        tokens: _builtins.int = ...,
+        milliseconds: _builtins.int = ...,
+        degraded: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget_tokens", b"budget_tokens", "degraded", b"degraded", "hits", b"hits", "milliseconds", b"milliseconds", "tokens", b"tokens"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MemoryRecalled: _TypeAlias = MemoryRecalled  # noqa: Y015
 
 @_typing.final
 class Knowledge(_message.Message):

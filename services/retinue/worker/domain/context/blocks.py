@@ -31,6 +31,8 @@ class Block:
     anchor: int = 0
     """The message that was the newest when the block was made, and that it stays with."""
     required: bool = True
+    quotes: tuple[str, ...] = ()
+    """The sessions whose words it holds."""
 
 
 def with_news(standing: Sequence[Block], made: Sequence[Block]) -> list[Block]:

@@ -1,0 +1,160 @@
+"""The activities that follow a turn: keep its messages, and have a model distil them."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass
+
+from retinue.api.memory.v1 import recall_pb2 as pb
+from retinue.api.memory.v1.memory_pb2 import CORPUS_ITEMS, SearchMemoryRequest
+from retinue.api.memory.v1.values_pb2 import AUTHOR_AGENT, Conflict, Item, Message, Source
+from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_GUARDIAN
+from retinue.api.sessions.v1.manifests_pb2 import GetManifestRequest
+from retinue.api.sessions.v1.sessions_pb2 import SESSION_TYPE_PRIVATE, GetSessionRequest, ReadEventsRequest
+from retinue.clients.peers import Peers
+from retinue.core.errors import Aborted, FailedPrecondition, NotFound
+from retinue.core.text import head_and_tail
+from retinue.core.workflows import TurnRef
+from retinue.runtime.background import until_available
+from retinue.runtime.settings import Memory
+from retinue.worker.activities import recall
+from retinue.worker.activities.journals import PAGE
+from retinue.worker.activities.models import Models
+from retinue.worker.domain.memory import blocks, distilling
+from retinue.worker.domain.memory.spoken import MESSAGE_CHARACTERS, Spoken
+from retinue.worker.domain.signatures import Kept
+
+ANSWER_SECONDS = 12
+KNOWN_ITEMS = 20
+_RECALLED = (blocks.PROFILE, blocks.PROJECT, blocks.RECALL, blocks.CONFLICT)
+
+
+@dataclass(frozen=True)
+class _Turn:
+    ref: TurnRef
+    audience: pb.Audience
+    spoken: Spoken
+    messages: list[Message]
+    """Those that may be distilled, as memory keeps them."""
+    unanswered: Conflict | None
+    model: str
+
+    def text(self, *, by_agent: bool = False) -> str:
+        return "\n".join(each.text for each in self.messages if (each.author == AUTHOR_AGENT) == by_agent)
+
+    def is_worth_distilling(self) -> bool:
+        changed_files = self.spoken.ended and self.spoken.ended.turn_ended.commit
+        explained = len(self.text(by_agent=True)) >= distilling.LESSON_CHARACTERS
+        return bool(self.audience.project and changed_files and explained) or distilling.is_worth_distilling(
+            self.text()
+        )
+
+
+class Remembering:
+    """Each activity reads the turn anew, since no text may pass through the workflow."""
+
+    def __init__(self, settings: Memory, peers: Peers, models: Models) -> None:
+        self._settings, self._peers, self._models = settings, peers, models
+
+    async def keep(self, ref: TurnRef) -> Kept:
+        turn = await self._keep(ref)
+        if not turn or not turn.model:
+            return Kept()
+        return Kept(bool(turn.unanswered), self._settings.distil and turn.is_worth_distilling())
+
+    async def read_answer(self, ref: TurnRef) -> str:
+        turn = await until_available(lambda: self._keep(ref))
+        if not turn or not turn.unanswered:
+            return "settled"
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                reply = await self._models.text(
+                    turn.model, distilling.answer_request(turn.unanswered, turn.text())
+                )
+        except TimeoutError:
+            return "the model took too long"
+        if not (answer := distilling.answer_in(reply, turn.unanswered)):
+            return "no answer"
+        request = pb.AnswerConflictRequest(audience=turn.audience, answer=answer)
+        with contextlib.suppress(NotFound, FailedPrecondition):
+            await until_available(lambda: self._peers.recall(ref.tenant).AnswerConflict(request))
+        return "settled"
+
+    async def distil(self, ref: TurnRef) -> int:
+        """How many items were added or strengthened."""
+        turn = await until_available(lambda: self._keep(ref))
+        if not turn or not turn.messages:
+            return 0
+        known = await until_available(lambda: self._known(turn))
+        reply = await self._models.text(
+            turn.model, distilling.turn_request(turn.messages, turn.spoken.calls, known)
+        )
+        project = turn.audience.project
+        request = distilling.distillation_in(
+            reply, for_project=bool(project), completed=turn.spoken.completed
+        )
+        request.project = project
+        request.sources.extend(Source(conversation=ref.session, message_id=each.id) for each in turn.messages)
+        return (await until_available(lambda: self._peers.recall(ref.tenant).KeepDistillation(request))).items
+
+    async def _keep(self, ref: TurnRef) -> _Turn | None:
+        """None if the session has been purged, or memory is off."""
+        if not self._settings.enabled:
+            return None
+        try:
+            session = (
+                await self._peers.sessions(ref.tenant).GetSession(GetSessionRequest(session=ref.session))
+            ).session
+            spoken = await self._read(ref)
+            request = pb.RememberTurnRequest(recalled=await self._recalled(ref, spoken))
+            for message, texts in spoken.messages:
+                whole = "".join([await self._peers.content(ref.tenant).text(text) for text in texts])
+                message.text = head_and_tail(whole, MESSAGE_CHARACTERS)
+                request.messages.append(message)
+        except NotFound:
+            return None
+        audience = pb.Audience(
+            session=ref.session,
+            turn=ref.turn,
+            trust=spoken.trust,
+            private=session.type == SESSION_TYPE_PRIVATE,
+            project=await recall.project(self._peers, ref, session.workspace),
+        )
+        request.audience.CopyFrom(audience)
+        kept = await self._peers.recall(ref.tenant).RememberTurn(request)
+        unanswered = kept.unanswered if kept.HasField("unanswered") else None
+        model = self._settings.distil_model or spoken.model
+        return _Turn(ref, audience, spoken, list(kept.distillable), unanswered, model)
+
+    async def _read(self, ref: TurnRef) -> Spoken:
+        spoken, request = Spoken(), ReadEventsRequest(session=ref.session, turn=ref.turn, page_size=PAGE)
+        while not spoken.ended:
+            records = (await self._peers.sessions(ref.tenant).ReadEvents(request)).records
+            if not records:
+                raise Aborted(f"turn {ref.turn} of {ref.session} has not ended yet", "TURN_RUNNING")
+            for record in records:
+                spoken.fold(record)
+            request.after_seq = records[-1].seq
+        return spoken
+
+    async def _recalled(self, ref: TurnRef, spoken: Spoken) -> list[str]:
+        texts = [await self._peers.content(ref.tenant).text(each) for each in spoken.searches]
+        with contextlib.suppress(NotFound):
+            if spoken.recalled:
+                request = GetManifestRequest(session=ref.session, turn=ref.turn)
+                last = await self._peers.manifests(ref.tenant).GetManifest(request)
+                texts += [
+                    last.texts[each.text_id] for each in last.manifest.entries if each.name in _RECALLED
+                ]
+        return texts
+
+    async def _known(self, turn: _Turn) -> list[Item]:
+        """They go to the distilling model alone, so who else spoke in the turn does not matter."""
+        audience = pb.Audience()
+        audience.CopyFrom(turn.audience)
+        audience.trust = TRUST_CLASS_GUARDIAN
+        query = head_and_tail(f"{turn.text()}\n{turn.text(by_agent=True)}", recall.QUERY_CHARACTERS)
+        search = SearchMemoryRequest(query=query, limit=KNOWN_ITEMS, corpus=CORPUS_ITEMS)
+        request = pb.SearchForTurnRequest(audience=audience, search=search)
+        return [
+            hit.item for hit in (await self._peers.recall(turn.ref.tenant).SearchForTurn(request)).found.hits
+        ]

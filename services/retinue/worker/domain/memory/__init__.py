@@ -1,0 +1,1 @@
+"""What the worker asks of memory and tells a model about it."""

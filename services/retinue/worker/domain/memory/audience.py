@@ -1,0 +1,36 @@
+"""Who will see what a turn is told. Memory applies the same gate again to what it is sent."""
+
+import re
+from collections.abc import Mapping
+
+from retinue.api.execution.v1.workspaces_pb2 import Workspace
+from retinue.api.memory.v1.recall_pb2 import Audience
+from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_GUARDIAN
+from retinue.core.ids import derived_id
+from retinue.core.workflows import TurnRef
+from retinue.worker.domain.transcript import Transcript
+
+SHARED_LABEL = "shared"
+"""Set to `true` on a session that others read without having spoken in it."""
+
+
+def audience_of(
+    ref: TurnRef, transcript: Transcript, labels: Mapping[str, str], *, private: bool = False
+) -> Audience:
+    return Audience(
+        session=ref.session,
+        turn=ref.turn,
+        trust=transcript.turn.started.provenance.trust,
+        private=private,
+        shared=transcript.others_spoke or labels.get(SHARED_LABEL) == "true",
+    )
+
+
+def may_read(audience: Audience) -> bool:
+    return audience.trust == TRUST_CLASS_GUARDIAN and not audience.shared
+
+
+def project_of(workspace: Workspace) -> str:
+    """Clones of one repository are one project."""
+    name = workspace.git_url.rstrip("/").removesuffix(".git") or workspace.id
+    return name if re.fullmatch(r"[!-~]{1,200}", name) else derived_id("", name)

@@ -1,0 +1,160 @@
+"""Memory stopped, its model missing or changed, and its switches off, on a stack of this file's own."""
+
+import signal
+import socket
+
+import pytest
+
+from retinue.api.memory.v1 import memory_pb2 as pb
+from retinue.core.errors import FailedPrecondition
+from retinue.models.scripted import Call
+from tests.memory.keeper import Keeper, audience, claim, day, statements, texts
+from tests.support.embeddings import embedding_server
+from tests.support.journals import all_of, outcome
+from tests.support.memories import block, remembered
+from tests.support.stack import LocalStack
+from tests.support.waiting import until
+
+NOTES = [
+    "The heron nests by the weir.",
+    "我下个月要去北京。",
+    "Die Straßenbahn fährt nicht.",
+    "Fix parseHttpHeader.",
+]
+QUERIES = ["heron", "北京", "strassenbahn", "parse_http_header"]
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory, models):
+    with LocalStack(tmp_path_factory.mktemp("home"), models.server.url, split=True) as stack:
+        yield stack
+
+
+@pytest.fixture
+async def keeper(stack, tenant):
+    async with Keeper(stack, tenant) as keeper:
+        yield keeper
+        await keeper.forget(everything=True)
+
+
+def restart_memory(stack, **settings):
+    kept = {
+        name: value for name, value in stack.environment.items() if not name.startswith("RETINUE_MEMORY__")
+    }
+    stack.environment = kept | {
+        f"RETINUE_MEMORY__{name.upper()}": str(value) for name, value in settings.items()
+    }
+    stack.kill("memory")
+    stack.up()
+
+
+async def best(keeper):
+    return [(await keeper.found(query))[0] for query in QUERIES]
+
+
+async def whole(keeper):
+    return not (await keeper.search("heron")).degraded
+
+
+async def test_turns_go_on_while_memory_hangs_or_is_stopped_and_are_remembered_later(
+    stack, tenant, client, model, keeper
+):
+    stack.kill("memory", signal.SIGSTOP)
+    hung = await outcome(client, "The heron nests by the weir.")
+    stack.kill("memory")
+    (event,) = await all_of(client, hung.session, "memory_recalled")
+    assert (hung.status, list(event.degraded)) == ("completed", ["memory took more than 3 s"])
+    assert "degraded" in block(model.seen[-1], "memory_recall")
+    model.each_turn(Call("memory_search", {"query": "heron"}), "Done.")
+    done = stack.run("ask", "Where?", tenant=tenant)
+    assert (done.returncode, done.stdout, "recall was degraded" in done.stderr) == (0, "Done.\n", True)
+    assert model.results[0].startswith("Memory was not searched")
+    stack.up()
+
+    async def both_kept():
+        return {NOTES[0], "Where?"} <= set(await keeper.found("heron"))
+
+    await until(both_kept)
+
+
+async def test_without_a_model_words_are_found_and_a_new_model_of_another_size_loses_nothing(
+    stack, client, model, keeper, tmp_path
+):
+    await keeper.add(*NOTES[:2])
+    await keeper.enter(claim("Likes herons"))
+    restart_memory(stack, embedding__model=tmp_path)
+    assert "cannot be loaded" in (await keeper.add(*NOTES[2:])).degraded[0]
+    result = await remembered(stack, client, "Does anything nest by the weir?")
+    (event,) = await all_of(client, result.session, "memory_recalled")
+    assert ("cannot be loaded" in event.degraded[0], NOTES[0] in block(model.seen[-1], "memory_recall")) == (
+        True,
+        True,
+    )
+    before, found = await keeper.export(), await best(keeper)
+    assert found[1:] == NOTES[1:]
+
+    with embedding_server(64) as server:
+        server.instead = lambda asked: (503, "") if NOTES[0] in asked else None
+        restart_memory(stack, embedding__model="small", embedding__url=server.url, embedding__api_key="k")
+        assert "still being embedded" in (await keeper.search("heron")).degraded[0]
+        assert (await best(keeper))[1:] == NOTES[1:]
+        server.instead = lambda asked: None
+        await until(lambda: whole(keeper))
+        assert stack.sql("SELECT DISTINCT vector_dims(vector) FROM memory.vectors") == [(64,)]
+        assert (await keeper.found("the heron nests", ranking=pb.RANKING_SEMANTIC))[0] == NOTES[0]
+        assert (await keeper.export(), server.keys) == (before, {"Bearer k"})
+
+        for trouble in ((500, ""), (200, "<html>"), (200, '{"data": []}')):
+            server.instead = lambda asked, trouble=trouble: trouble
+            assert "the server of the embedding model small" in (await keeper.search("weir")).degraded[0]
+        server.instead, server.dimensions = lambda asked: None, 32
+        changed = await keeper.search("北京")
+        assert (texts(changed.hits)[0], len(changed.degraded)) == (NOTES[1], 1)
+
+
+async def test_a_download_that_hangs_is_waited_for_only_so_long(stack, keeper):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        stack.environment["HF_ENDPOINT"] = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        restart_memory(stack, embedding__model="retinue/slow", model_wait_seconds=0.5)
+        del stack.environment["HF_ENDPOINT"]
+        added, found = await keeper.add(*NOTES), await keeper.search("heron")
+        assert [*added.degraded, *found.degraded] == [
+            "the model retinue/slow is still downloading or loading"
+        ] * 2
+        assert await best(keeper) == NOTES
+
+
+async def test_a_large_shelf_gets_an_index_that_starves_no_search(stack, tenant, keeper):
+    def indexes():
+        return stack.sql("SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname LIKE 'near\\_%%'")
+
+    with embedding_server(256) as server:
+        restart_memory(stack, embedding__model="wide", embedding__url=server.url, index_from=1000)
+        await keeper.add("Otters play downstream", time=day(1))
+        await keeper.add(*(f"heron {number} nests {number % 37}" for number in range(2000)), time=day(20))
+        async with Keeper(stack, f"{tenant}-2") as small:
+            await small.add(*(f"otter {number}" for number in range(50)))
+            await until(lambda: stack.sql("SELECT 1 FROM memory.shelves WHERE indexed_model IS NOT NULL"))
+            assert len(await small.found("heron nests", ranking=pb.RANKING_SEMANTIC, limit=50)) == 50
+            await small.forget(everything=True)
+
+        async def served_by_index():
+            found = await keeper.found("heron 1234 nests 13", ranking=pb.RANKING_SEMANTIC)
+            return indexes()[0][0] and found
+
+        assert "heron 1234 nests 13" in await until(served_by_index)
+        old = await keeper.found("heron nests", ranking=pb.RANKING_SEMANTIC, as_of=day(2))
+        assert (old, len(indexes())) == (["Otters play downstream"], 1)
+
+
+async def test_each_part_can_be_switched_off(stack, keeper):
+    restart_memory(stack, recall=False, profile=False, conflicts=False, relations=False)
+    await keeper.tell("Ana likes tea", claim("Likes tea", "drink"), entities=[{"name": "Ana"}])
+    await keeper.enter(claim("Likes gin", "drink"))
+    assert (await keeper.recall("Does Ana like tea?", audience())).ByteSize() == 0
+    assert statements(await keeper.items()) == ["Likes gin", "Likes tea"]
+    assert not any(each.HasField("entity") for each in await keeper.export())
+    restart_memory(stack, enabled=False)
+    with pytest.raises(FailedPrecondition, match=r"memory\.enabled"):
+        await keeper.add("Hello")
+    assert len(await keeper.export()) == 4
