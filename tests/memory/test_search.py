@@ -3,7 +3,7 @@ import pytest
 from retinue.api.memory.v1 import memory_pb2 as pb
 from retinue.api.memory.v1.values_pb2 import Entity, Message, Relation, Source
 from retinue.core.errors import InvalidArgument, ResourceExhausted
-from tests.memory.keeper import day
+from tests.memory.keeper import day, texts
 from tests.support.samples import prose
 
 NOTES = [
@@ -104,6 +104,13 @@ async def test_an_entity_in_the_query_brings_its_neighbours_one_hop_away(keeper)
     assert kept.relations == 2
     assert Entity(name="Robert Ng", aliases=["Bob"], scope="default") in [each.entity for each in exported]
     assert {each.relation.predicate for each in exported} == {"", "works_at", "moves_to"}
+
+
+async def test_recall_leaves_a_sessions_own_messages_to_its_transcript(keeper):
+    turn = await keeper.tell("The heron nests by the weir.")
+    assert not (await keeper.recall("heron", turn)).hits
+    await keeper.add("A heron flew by.", "Tax is due in April.")
+    assert texts((await keeper.recall("heron", turn)).hits) == ["A heron flew by."]
 
 
 async def test_a_repeated_id_and_a_blank_message_add_nothing(keeper):

@@ -1,6 +1,7 @@
 """Vectors for text, from a model in this process or from an OpenAI-compatible server."""
 
 import asyncio
+import os
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -91,7 +92,9 @@ class Embedder:
 
 class _Local:
     def __init__(self, settings: Memory) -> None:
-        config, self._pool = settings.embedding, ThreadPoolExecutor(settings.threads, "embedding")
+        config = settings.embedding
+        # Batches give way to turns and searches when the cores are busy.
+        self._pool = ThreadPoolExecutor(settings.threads, "embedding", os.nice, (5,))
         self._loading = Loading(config.model, config.file, settings.model_wait_seconds)
         self._tokens = slice(1 if config.pooling == "first" else None)
 

@@ -16,7 +16,7 @@ from retinue.memory.domain.ranking import K1, WINDOW, B
 from retinue.memory.encoders.embedders import Probe
 from retinue.memory.store.segments import COLUMNS
 from retinue.memory.store.shelves import among
-from retinue.memory.store.tables import AnyRow, AnyText, frequencies, shelves, vectors
+from retinue.memory.store.tables import AnyRow, AnyText, entries, frequencies, shelves, vectors
 
 RECENT = 8
 MAX_IN_PERIOD = 1500
@@ -35,7 +35,15 @@ _SIMILARITY = f"""
 
 
 async def shelves_in(tx: AsyncConnection, view: View) -> Sequence[AnyRow]:
+    """Those with anything to find, so that a tenant's only session never waits for an embedding."""
     query = select(shelves).filter_by(tenant=view.tenant).where(shelves.c.scope.in_(view.scopes))
+    if own := view.except_conversation:
+        # The first and the last conversation are each one step in an index.
+        first, last = (
+            select(end(entries.c.conversation)).where(entries.c.shelf == shelves.c.id).scalar_subquery()
+            for end in (func.min, func.max)
+        )
+        query = query.where((first != own) | (last != own))
     return (await tx.execute(query.where(shelves.c.holds.in_([each.value for each in view.holds])))).all()
 
 

@@ -25,7 +25,7 @@ from retinue.worker.domain.context.blocks import Block
 from retinue.worker.domain.memory import blocks
 from retinue.worker.domain.memory.audience import audience_of, may_read, project_of
 
-QUERY_CHARACTERS = 1500
+QUERY_CHARACTERS = 800
 SEARCH_SECONDS = 20
 log = logging.getLogger(__name__)
 
