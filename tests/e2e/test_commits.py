@@ -75,7 +75,7 @@ async def test_a_turn_that_edits_files_leaves_one_commit_that_plain_git_reads(st
     assert all(each in shown for each in (f"Retinue-Session: {session}", "Retinue-Turn: 1", commit.note))
     assert not Path(workspace.path, ".git").exists()
     turn = await history_of(stack, f"turn/{session}/1")
-    assert set(children(turn)) <= {f"enrich/{workspace.id}/{commit.sha}"}
+    assert set(children(turn)) <= {f"enrich/{workspace.id}/{commit.sha}", f"remember/{session}/1"}
 
 
 async def test_a_turn_that_changes_nothing_leaves_no_commit(client, run):

@@ -41,6 +41,14 @@ async def test_text_is_found_in_any_language_in_code_and_by_its_meaning(keeper):
     ]
 
 
+async def test_exact_words_win_where_the_model_tells_nothing_apart(keeper):
+    places = ["".join(chr(0x9E00 + 2 * number + offset) for offset in (0, 1)) for number in range(80)]
+    await keeper.add(*(f"我去了{place}。Order ZX{7919 * number}" for number, place in enumerate(places)))
+    for number in (3, 41, 77):
+        for query in (places[number], f"order zx{7919 * number}"):
+            assert (await keeper.search(query)).hits[0].segment.message.id == str(number)
+
+
 async def test_bm25_needs_no_more_than_one_word_and_favours_the_rare_one(keeper):
     await keeper.add("red apple", "red pear", "red plum", "green quince", "nothing here")
     found = await keeper.found("red quince zeppelin", ranking=pb.RANKING_LEXICAL)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -34,11 +34,17 @@ class Query:
     """The text without the speakers' names, which would otherwise outweigh what is asked about them."""
     weights: dict[int, float]
     """Of the terms that occur, rarest first."""
+    whole_weight: float
+    """Of all its terms, with those that occur nowhere."""
     speakers: frozenset[int]
     periods: list[Period]
     asks_when: bool
     now: datetime
     statistics: Statistics
+
+    def coverage(self, matches: Iterable[int]) -> float:
+        """How much of the query these terms are, from 0 to 1."""
+        return sum(self.weights.get(term, 0) for term in set(matches)) / (self.whole_weight or 1)
 
     def leading_terms(self) -> list[int]:
         """The rarest terms, which propose candidates. The others only add to their scores."""
@@ -76,9 +82,12 @@ def read(text: str, statistics: Statistics, now: datetime, *, by_speaker: bool) 
         shares = {term: share if term in kept else _NAME_WEIGHT * share for term, share in shares.items()}
     known = {key_of(term): share for term, share in shares.items() if key_of(term) in counts}
     rarest = sorted(known, key=lambda key: (counts[key], key))[:MAX_TERMS]
+    weights = {key: known[key] * _rarity(counts[key], statistics.entries) for key in rarest}
+    absent = sum(shares.values()) - sum(known.values())
     return Query(
         topic=topic if words_of(topic) else text,
-        weights={key: known[key] * _rarity(counts[key], statistics.entries) for key in rarest},
+        weights=weights,
+        whole_weight=sum(weights.values()) + absent * _rarity(0, statistics.entries),
         speakers=frozenset(map(key_of, speakers)),
         periods=dates.periods_in(text, now.date()),
         asks_when=dates.asks_when(text),

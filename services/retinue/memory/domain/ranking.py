@@ -85,6 +85,12 @@ def fused(query: Query, candidates: Sequence[Candidate]) -> list[Candidate]:
     meaning = words | _standardised(
         {each: each.similarity for each in candidates if each.similarity is not None}
     )
+    # Text that has the query's very words means it, also in a script or jargon that the model cannot read.
+    meaning |= {
+        each: max(meaning[each], share)
+        for each in candidates
+        if (share := query.coverage(each.matches)) > 0.5
+    }
     best: dict[tuple[int, str], float] = {}
     for each in candidates:
         best[each.thread] = max(best.get(each.thread, -1), words[each] + meaning[each])
