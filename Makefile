@@ -17,6 +17,7 @@ lint: $(INSTALLED)  ## Check style, types, imports and protos.
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/python scripts/protos.py --check
+	$(BIN)/python scripts/reference.py --check
 
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only --quiet

@@ -3,6 +3,7 @@
 import os
 import secrets
 
+import httpx2
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -60,3 +61,10 @@ async def client(stack, tenant, model):
                         if each.seq <= session.head_seq
                     ]
                 )
+
+
+@pytest.fixture
+async def http(stack, tenant):
+    headers = {"Authorization": f"Bearer {stack.token(tenant)}"}
+    async with httpx2.AsyncClient(base_url=stack.endpoints["http"], headers=headers, timeout=100) as client:
+        yield client

@@ -24,6 +24,7 @@ SHELL = {
     "tools": ["Hello, file."],
     "context": ["block: temporal_context"],
     "local-stack": ['"temporal_ui"'],
+    "contacts": ["Ana", "+14155550132", "blocked", "locked_out", "whsec_", "contact.merge", "held", "active"],
     "histories": ["WorkflowExecutionStarted"],
 }
 PYTHON = {
@@ -84,7 +85,9 @@ def test_python_examples_run(page, run):
         assert expected in run(sys.executable, "-c", example)
 
 
-@pytest.mark.parametrize("page", ["sessions", "tools", "models", "context", "settings"])
+@pytest.mark.parametrize(
+    "page", ["sessions", "tools", "models", "context", "settings", "workspaces", "contacts"]
+)
 def test_examples_of_settings_are_valid(page):
     examples = [each for each in map(tomllib.loads, blocks(page, "toml")) if "project" not in each]
     assert examples

@@ -204,3 +204,18 @@ async def test_an_unanswered_side_effect_is_unknown_and_repeats_only_with_fresh_
         client, session=session, tools=[tool], on_approval=lambda asked: causes.append(asked.cause) or True
     )
     assert (causes, model.results[-2:]) == (["repeats_unknown_call"], ["paid", "paid"])
+
+
+async def test_a_search_quotes_no_file_that_a_rule_keeps_from_reading(client, model):
+    rule = agents.PermissionRule(effect="RULE_EFFECT_DENY", tool="*_file", arguments={"path": ".env*"})
+    await define(client, model, permission_rules=[rule])
+    session, workspace = await session_in_workspace(client)
+    Path(workspace.path, "deep").mkdir()
+    for name, text in (("deep/.env.local", "KEY=xyzzy"), ("notes", "KEY is elsewhere")):
+        Path(workspace.path, name).write_text(text)
+    searches = [Call("search_files", {"pattern": "KEY", "path": path}) for path in (".", "deep/.env.local")]
+    model.each_turn(Say(calls=searches), "Done.")
+    await outcome(client, session=session)
+    assert ["xyzzy" in each for each in model.results] == [False, False]
+    assert sorted("is elsewhere" in each for each in model.results) == [False, True]
+    assert all("guards them: 1" in each for each in model.results)

@@ -13,11 +13,15 @@ from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 import retinue.api
 from retinue.api.common.v1 import auth_pb2
 from retinue.api.common.v1.purge_pb2 import PURGE_PHASE_ERASE, PURGE_PHASE_SEAL
+from retinue.api.contacts.v1 import access_pb2 as access
+from retinue.api.contacts.v1.contacts_pb2 import CHANNEL_POLICY_ESCALATE
+from retinue.api.contacts.v1.outbox_pb2 import ListDeliveriesRequest
 from retinue.api.sessions.v1 import sessions_pb2 as pb
 from retinue.clients import Tool
 from retinue.core import scopes
 from retinue.models.scripted import Call, Say
 from retinue.runtime.tokens import Tokens
+from tests.support.channels import add, write
 from tests.support.journals import define, journal, next_of, session_in_workspace
 from tests.support.models import shell
 
@@ -42,6 +46,11 @@ NAME_NOTHING = {
     "UpdateTenantSettings",
     "ListSessions",
     "ListCalls",
+    "ListAgents",
+    # Of contacts: lists, and calls that name a sender, who is simply a stranger to any other tenant.
+    *(f"List{each}" for each in ("Contacts", "AuditEntries", "AccessRequests", "Invites", "Verifications")),
+    *(f"List{each}" for each in ("Lockouts", "HeldMessages", "Webhooks", "Deliveries")),
+    *("CreateInvite", "RedeemInvite", "SetWebhook", "ReceiveMessage", "ReleaseMessage", "AdmitMessage"),
 }
 # Here an id is only a key within the caller's own tenant, so the call succeeds and touches no other's.
 KEYED_BY_TENANT = {
@@ -49,6 +58,9 @@ KEYED_BY_TENANT = {
     "ReleaseContent",
     "PurgeContent",
     "PurgeLedger",
+    "PurgeOutbox",
+    "HoldMessage",
+    "AnnounceRecord",
     "CloseTurn",
     "GetTurnChanges",
     "CommitTurn",
@@ -93,6 +105,7 @@ async def test_another_tenants_id_is_not_found(stack, client, tenant, model):
     model.in_order(Say(calls=[*waits, shell("true")]))
     tool = Tool("remote", "", print).declaration()
     ids = await _open_waits(client, session, tool, model)
+    ids |= await _contact_ids(client)
     before = await journal(client, session)
     values = {
         "session": session,
@@ -109,11 +122,17 @@ async def test_another_tenants_id_is_not_found(stack, client, tenant, model):
         "sha": "0" * 40,
         "branch": "theirs",
         "message": "Theirs",
+        "keep": ids["GetContact"],
+        "merge": ids["MergeContacts"],
+        "channel_type": "chat",
+        "external_user_id": "stranger",
+        "message_id": "1",
     }
     intruder = stack.token(f"{tenant}-2", EVERY_SCOPE)
 
     for name, method in METHODS.items():
-        if method.full_name.split(".")[2] not in ("sessions", "content", "execution"):
+        # Memory's own tests walk its calls in this way, with ids that need a distillation to make.
+        if method.full_name.split(".")[2] == "memory":
             continue
         for phase in (PURGE_PHASE_SEAL, PURGE_PHASE_ERASE) if name.startswith("Purge") else (0,):
             own = {"GetAgent": {"name": "mine"}, "RestoreWorkspace": {"sha": ""}}.get(name, {})
@@ -130,6 +149,23 @@ async def test_another_tenants_id_is_not_found(stack, client, tenant, model):
     await client.content.put(b"not sealed", session)
     assert not list(Path(workspace.path).iterdir())
     assert not stack.sql("SELECT 1 FROM execution.fences WHERE tenant = %s", tenant)
+
+
+async def _contact_ids(client):
+    kept, other = await add(client, "sam", policy=CHANNEL_POLICY_ESCALATE), await add(client, "kim")
+    for user, text in (("sam", "Held"), ("stranger", "Hello"), ("stranger", "000000")):
+        await write(client, user, text)
+    (request,) = (await client.access.ListAccessRequests(access.ListAccessRequestsRequest())).requests
+    (held,) = (await client.access.ListHeldMessages(access.ListHeldMessagesRequest())).messages
+    return {
+        **dict.fromkeys(("GetContact", "PutContact"), kept.id),
+        **dict.fromkeys(("UpdateChannel", "DescribeSender"), kept.channels[0].id),
+        **dict.fromkeys(("ApproveAccess", "DenyAccess", "ReviewAccess"), request.id),
+        **dict.fromkeys(("ResolveHeldMessage", "HoldMessage"), held.id),
+        "MergeContacts": other.id,
+        "RevokeInvite": (await client.access.CreateInvite(access.CreateInviteRequest())).invite.id,
+        "RetryDelivery": (await client.outbox.ListDeliveries(ListDeliveriesRequest())).deliveries[0].id,
+    }
 
 
 async def _open_waits(client, session, tool, model):
@@ -154,7 +190,10 @@ def _filled(message, values):
         if field.message_type and not field.is_repeated:
             child = getattr(message, field.name)
             child.SetInParent()
-            if field.name in ("key", "manifest") or child.DESCRIPTOR.name == "SessionOptions":
+            if (
+                field.name in ("key", "manifest", "message", "sender")
+                or child.DESCRIPTOR.name == "SessionOptions"
+            ):
                 _filled(child, values)
         elif field.name in values and not field.message_type:
             message.MergeFrom(type(message)(**{field.name: values[field.name]}))

@@ -13,6 +13,7 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
+from retinue.api.contacts.v1.access_pb2 import ApproveAccessRequest, ListAccessRequestsRequest
 from retinue.api.memory.v1.memory_pb2 import BackfillRelationsRequest
 from retinue.api.sessions.v1.agents_pb2 import ContextSettings, Limits
 from retinue.api.sessions.v1.sessions_pb2 import PurgeSessionRequest
@@ -23,6 +24,7 @@ from retinue.core.workflows import REEMBED
 from retinue.models.scripted import Call, Refuse, Say
 from retinue.runtime.temporal import CONVERTER
 from retinue.worker.workflows.registry import RUNNER, WORKFLOWS
+from tests.support.channels import write
 from tests.support.commits import noted_commits
 from tests.support.histories import children, history_of, summaries
 from tests.support.journals import define, next_of, outcome
@@ -89,6 +91,12 @@ async def eventful_histories(stack, client, models, model):
     temporal = await stack.temporal()
     await temporal.start_workflow(REEMBED, "model", id=f"reembed/{session}", task_queue="retinue")
     found["reembed"] = await history_of(stack, f"reembed/{session}")
+    await write(client, SECRET, SECRET)
+    (request,) = (await client.access.ListAccessRequests(ListAccessRequestsRequest())).requests
+    waiting = f"WorkflowId = 'access-request/{request.id}' AND RetinueState = 'pending_guardian'"
+    await until(lambda: anext(temporal.list_workflows(waiting), None))
+    await write(client, SECRET, (await client.access.ApproveAccess(ApproveAccessRequest(id=request.id))).code)
+    found["access"] = await history_of(stack, f"access-request/{request.id}")
     await client.sessions.PurgeSession(PurgeSessionRequest(session=session))
     await until(lambda: anext(temporal.list_workflows(f"WorkflowId = 'purge/{session}'"), None))
     return found | {"purge": await history_of(stack, f"purge/{session}")}
@@ -98,7 +106,7 @@ async def test_histories_hold_no_conversation_text_and_replay(stack, client, mod
     found = await eventful_histories(stack, client, models, model)
     for name, history in found.items():
         stored = b"".join(event.SerializeToString() for event in history.events)
-        assert b"ses_" in stored or name == "backfill"
+        assert b"ses_" in stored or name in ("backfill", "access")
         assert (SECRET.encode() in stored, KEY.encode() in stored) == (False, False), name
         await replay(history)
         if release := os.environ.get("RECORD_HISTORIES"):

@@ -145,6 +145,8 @@ async def test_a_turn_of_many_steps_is_compressed_and_keeps_its_request(client, 
 
     assert (result.text, set(await reductions(client, result.session))) == ("Done.", {"compress_turn"})
     assert all(b"Read every page." in seen.raw for seen in model.seen)
+    last = model.seen[-1].raw
+    assert last.index(b"Read every page.") < last.index(b"<conversation_summary")
 
 
 async def test_instructions_that_exceed_the_limit_fail_the_turn_at_once(client, model):

@@ -10,7 +10,7 @@ from sqlalchemy import NullPool, create_engine, make_url
 from retinue.runtime.migrations import migrate
 
 
-@pytest.mark.parametrize("schema", ["sessions", "content", "execution", "memory"])
+@pytest.mark.parametrize("schema", ["sessions", "content", "execution", "memory", "contacts"])
 def test_migrations_make_the_tables_that_the_code_declares_each_with_a_tenant(stack, schema):
     tables = importlib.import_module(f"retinue.{schema}.store.tables")
     stack.sql(f"CREATE DATABASE fresh_{schema}")

@@ -220,7 +220,8 @@ async def test_purging_leaves_only_tombstones_in_every_schema(stack, client, ten
     }
     await purge(client, session)
 
-    tombstones = {"sessions.tombstones", "content.tombstones", "memory.tombstones", "execution.fences"}
+    tombstones = {f"{each}.tombstones" for each in ("sessions", "content", "memory", "contacts")}
+    tombstones.add("execution.fences")
     assert tables_with_rows() == tombstones | {"sessions.agents", "execution.workspaces", "execution.watches"}
     with pytest.raises(errors.NotFound):
         await client.ask("Hello?", session=session)

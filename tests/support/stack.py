@@ -83,7 +83,9 @@ class LocalStack:
         return self.tokens.issue(subject, tenant, held, 3600)
 
     def client(self, tenant, held=scopes.CLIENT, subject="tester", **options):
-        addresses = {f"{role}_address": self.endpoints[role] for role in ("content", "execution", "memory")}
+        addresses = {
+            f"{role}_address": self.endpoints[role] for role in ("content", "execution", "memory", "contacts")
+        }
         return AsyncClient(self.endpoints["grpc"], self.token(tenant, held, subject), **addresses, **options)
 
     async def temporal(self):

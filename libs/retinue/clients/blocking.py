@@ -91,7 +91,9 @@ class Client:
         self.agents, self.manifests = _Blocking(client.agents), _Blocking(client.manifests)
         self.tenants, self.content = _Blocking(client.tenants), _Blocking(client.content)
         self.workspaces, self.execution = _Blocking(client.workspaces), _Blocking(client.execution)
-        self.memory = _Blocking(client.memory)
+        self.memory, self.ingress = _Blocking(client.memory), _Blocking(client.ingress)
+        self.contacts, self.access = _Blocking(client.contacts), _Blocking(client.access)
+        self.outbox = _Blocking(client.outbox)
 
     def __enter__(self) -> Self:
         return self

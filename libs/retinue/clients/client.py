@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self, TypedDict, Unpack
 
 from retinue.api.common.v1.parts_pb2 import Blob
+from retinue.api.contacts.v1.access_pb2_grpc import AccessServiceStub
+from retinue.api.contacts.v1.contacts_pb2_grpc import ContactServiceStub
+from retinue.api.contacts.v1.outbox_pb2_grpc import OutboxServiceStub
 from retinue.api.execution.v1.execution_pb2_grpc import ExecutionServiceStub
 from retinue.api.execution.v1.workspaces_pb2_grpc import WorkspaceServiceStub
 from retinue.api.memory.v1.memory_pb2_grpc import MemoryServiceStub
@@ -15,6 +18,7 @@ from retinue.api.sessions.v1 import sessions_pb2 as pb
 from retinue.api.sessions.v1.agents_pb2 import Limits
 from retinue.api.sessions.v1.agents_pb2_grpc import AgentServiceStub
 from retinue.api.sessions.v1.approvals_pb2_grpc import ApprovalServiceStub
+from retinue.api.sessions.v1.ingress_pb2_grpc import IngressServiceStub
 from retinue.api.sessions.v1.journal_pb2 import Delta, Record
 from retinue.api.sessions.v1.manifests_pb2_grpc import ManifestServiceStub
 from retinue.api.sessions.v1.sessions_pb2_grpc import SessionServiceStub
@@ -68,26 +72,42 @@ class AsyncClient:
         content_address: str | None = None,
         execution_address: str | None = None,
         memory_address: str | None = None,
+        contacts_address: str | None = None,
         patience: float = PATIENCE_SECONDS,
     ) -> None:
-        others = {"content": content_address, "execution": execution_address, "memory": memory_address}
-        target = discover(address, token, tenant, others)
-        self._connections = {
-            each: Connection(each, target.token, patience) for each in set(target.addresses.values())
-        }
-        self._sessions, content, execution, memory = (
-            self._connections[target.addresses[role]] for role in ("sessions", *others)
+        others = dict(
+            content=content_address,
+            execution=execution_address,
+            memory=memory_address,
+            contacts=contacts_address,
         )
-        channel = self._sessions.channel(target.tenant)
-        self.sessions = SessionServiceStub(channel)
-        self.approvals = ApprovalServiceStub(channel)
-        self.agents = AgentServiceStub(channel)
-        self.manifests = ManifestServiceStub(channel)
-        self.tenants = TenantServiceStub(channel)
-        self.content = Content(content, target.tenant)
-        self.workspaces = WorkspaceServiceStub(execution.channel(target.tenant))
-        self.execution = ExecutionServiceStub(execution.channel(target.tenant))
-        self.memory = MemoryServiceStub(memory.channel(target.tenant))
+        target = discover(address, token, tenant, others)
+        shared = {each: Connection(each, target.token, patience) for each in set(target.addresses.values())}
+        self._bind({role: shared[each] for role, each in target.addresses.items()}, target.tenant)
+
+    @classmethod
+    def over(cls, connections: Mapping[str, Connection], tenant: str) -> Self:
+        """A client on connections, by role, that someone else opens and closes."""
+        client = cls.__new__(cls)
+        client._bind(connections, tenant)
+        return client
+
+    def _bind(self, connections: Mapping[str, Connection], tenant: str) -> None:
+        self._connections, self._sessions = set(connections.values()), connections["sessions"]
+        channels = {role: connection.channel(tenant) for role, connection in connections.items()}
+        self.sessions = SessionServiceStub(channels["sessions"])
+        self.approvals = ApprovalServiceStub(channels["sessions"])
+        self.agents = AgentServiceStub(channels["sessions"])
+        self.manifests = ManifestServiceStub(channels["sessions"])
+        self.tenants = TenantServiceStub(channels["sessions"])
+        self.ingress = IngressServiceStub(channels["sessions"])
+        self.content = Content(connections["content"], tenant)
+        self.workspaces = WorkspaceServiceStub(channels["execution"])
+        self.execution = ExecutionServiceStub(channels["execution"])
+        self.memory = MemoryServiceStub(channels["memory"])
+        self.contacts = ContactServiceStub(channels["contacts"])
+        self.access = AccessServiceStub(channels["contacts"])
+        self.outbox = OutboxServiceStub(channels["contacts"])
 
     async def __aenter__(self) -> Self:
         return self
@@ -96,12 +116,12 @@ class AsyncClient:
         await self.aclose()
 
     async def aclose(self) -> None:
-        for connection in self._connections.values():
+        for connection in self._connections:
             await connection.aclose()
 
     def be_patient(self, seconds: float) -> None:
         """Change `patience`, for calls from now on."""
-        for connection in self._connections.values():
+        for connection in self._connections:
             connection.patience_seconds = seconds
 
     async def ask(self, text: str, **choices: Unpack[TurnChoices]) -> Answer:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from retinue.api.contacts.v1.admission_pb2_grpc import AdmissionServiceStub
 from retinue.api.execution.v1.execution_pb2_grpc import ExecutionServiceStub
 from retinue.api.execution.v1.workspaces_pb2_grpc import WorkspaceServiceStub
 from retinue.api.memory.v1.memory_pb2_grpc import MemoryServiceStub
 from retinue.api.memory.v1.recall_pb2_grpc import RecallServiceStub
+from retinue.api.sessions.v1.ingress_pb2_grpc import IngressServiceStub
 from retinue.api.sessions.v1.manifests_pb2_grpc import ManifestServiceStub
 from retinue.api.sessions.v1.sessions_pb2_grpc import SessionServiceStub
 from retinue.api.sessions.v1.turns_pb2_grpc import TurnServiceStub
@@ -18,10 +20,12 @@ from retinue.runtime.host import Host
 from retinue.runtime.tokens import ANY_TENANT, RenewedToken
 
 if TYPE_CHECKING:
+    from retinue.api.contacts.v1.admission_pb2_grpc import AdmissionServiceAsyncStub
     from retinue.api.execution.v1.execution_pb2_grpc import ExecutionServiceAsyncStub
     from retinue.api.execution.v1.workspaces_pb2_grpc import WorkspaceServiceAsyncStub
     from retinue.api.memory.v1.memory_pb2_grpc import MemoryServiceAsyncStub
     from retinue.api.memory.v1.recall_pb2_grpc import RecallServiceAsyncStub
+    from retinue.api.sessions.v1.ingress_pb2_grpc import IngressServiceAsyncStub
     from retinue.api.sessions.v1.manifests_pb2_grpc import ManifestServiceAsyncStub
     from retinue.api.sessions.v1.sessions_pb2_grpc import SessionServiceAsyncStub
     from retinue.api.sessions.v1.turns_pb2_grpc import TurnServiceAsyncStub
@@ -39,12 +43,20 @@ class Peers:
         )
         # A turn goes on without memory, so it must hear at once that memory is down.
         self._memory = host.own(Connection(addresses.memory, token, patience=0))
+        # A channel must hear soon that it should send again. All else that calls contacts tries again itself.
+        self._contacts = host.own(Connection(addresses.contacts, token, patience=1))
 
     def sessions(self, tenant: str) -> SessionServiceAsyncStub:
         return SessionServiceStub(self._sessions.channel(tenant))
 
     def turns(self, tenant: str) -> TurnServiceAsyncStub:
         return TurnServiceStub(self._sessions.channel(tenant))
+
+    def ingress(self, tenant: str) -> IngressServiceAsyncStub:
+        return IngressServiceStub(self._sessions.channel(tenant))
+
+    def admission(self, tenant: str) -> AdmissionServiceAsyncStub:
+        return AdmissionServiceStub(self._contacts.channel(tenant))
 
     def manifests(self, tenant: str) -> ManifestServiceAsyncStub:
         return ManifestServiceStub(self._sessions.channel(tenant))

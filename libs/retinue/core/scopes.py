@@ -13,6 +13,9 @@ CLIENT = (
     "memory.read",
     "memory.write",
     "memory.export",
+    "contacts.read",
+    "contacts.write",
+    "ingress",
 )
 OPERATOR = "operator"
 # Held by Retinue's own services and by no client.

@@ -28,3 +28,9 @@ def head_and_tail(text: str, characters: int, note: str = "[…]") -> str:
         return text
     room = max(0, characters - len(note) - 2)
     return f"{text[: room - room // 3]}\n{note}\n{text[len(text) - room // 3 :]}"
+
+
+def path_endings(path: str) -> list[str]:
+    """The path as it reads from each folder above it, as far as the last 256."""
+    names = path.rsplit("/", 256)
+    return ["/".join(names[start:]) for start in range(len(names))]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 TURN = "turn"
 PURGE = "purge"
 ENRICH = "enrich"
+ACCESS = "access-request"
 REMEMBER = "remember"
 BACKFILL = "backfill-relations"
 REEMBED = "reembed"
@@ -16,6 +17,8 @@ REEMBED = "reembed"
 # that call: the answer itself is in the journal.
 CANCEL_SIGNAL = "cancel"
 ANSWERED_SIGNAL = "answered"
+# To an access request, whose state is in contacts.
+CHANGED_SIGNAL = "changed"
 
 TENANT_ATTRIBUTE = "RetinueTenant"
 SESSION_ATTRIBUTE = "RetinueSession"
@@ -46,6 +49,16 @@ class CommitRef:
     @property
     def workflow_id(self) -> str:
         return f"{ENRICH}/{self.workspace}/{self.sha}"
+
+
+@dataclass(frozen=True)
+class AccessRef:
+    tenant: str
+    request: str
+
+    @property
+    def workflow_id(self) -> str:
+        return workflow_id(ACCESS, self.request)
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ class Caller:
 
 class Tokens:
     def __init__(self, key: str) -> None:
-        self._key = key
+        self.key = key
         self._claims = lru_cache(maxsize=4096)(self._decode)
 
     @classmethod
@@ -62,7 +62,7 @@ class Tokens:
             "scopes": sorted(scopes),
             "exp": int(time.time() + seconds),
         }
-        return jwt.encode(claims, self._key, "HS256")
+        return jwt.encode(claims, self.key, "HS256")
 
     def check(self, token: str, named_tenant: str = "") -> Caller:
         caller, expiry = self._claims(token)
@@ -81,7 +81,7 @@ class Tokens:
         try:
             claims = jwt.decode(
                 token,
-                self._key,
+                self.key,
                 ["HS256"],
                 # Expiry is checked on every use, since what is decoded here is cached.
                 options={"require": ["sub", "tenant", "scopes", "exp"], "verify_exp": False},

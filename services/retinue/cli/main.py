@@ -9,10 +9,12 @@ from retinue.cli.commands import (
     approvals,
     ask,
     calls,
+    contacts,
     providers,
     serve,
     sessions,
     stack,
+    telegram,
     tenant,
     token,
     turns,
@@ -28,9 +30,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (stack.up, stack.down, stack.status, serve.serve, ask.ask, providers.models, calls.calls):
+for command in (
+    stack.up,
+    stack.down,
+    stack.status,
+    serve.serve,
+    ask.ask,
+    providers.models,
+    calls.calls,
+    telegram.telegram,
+):
     app.command()(command)
-for group in (sessions, turns, workspace, approvals, token, tenant, providers):
+for group in (sessions, turns, workspace, approvals, contacts, token, tenant, providers):
     app.add_typer(group.app)
 
 

@@ -7,6 +7,7 @@ class Role(StrEnum):
     CONTENT = "content"
     EXECUTION = "execution"
     MEMORY = "memory"
+    CONTACTS = "contacts"
     SESSIONS = "sessions"
     GATEWAY = "gateway"
     WORKER = "worker"

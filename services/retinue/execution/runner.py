@@ -142,6 +142,7 @@ class Runner:
             asyncio.Future(),
             workspace.profile,
             origin,
+            run.request.guarded_paths,
         )
         running = self._background.start(_guarded(tool, call))
         await asyncio.wait([running, call.settled], return_when=asyncio.FIRST_COMPLETED)

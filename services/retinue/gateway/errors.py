@@ -26,9 +26,21 @@ _BY_CODE = {
     "RESOURCE_EXHAUSTED": 429,
     "UNIMPLEMENTED": 501,
     "UNAVAILABLE": 503,
+    "TURN_FAILED": 502,
 }
 _BY_REASON = {"REQUEST_TOO_LARGE": 413}
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    # OpenAI's clients would otherwise send the message again, and run a second turn.
+    502: {"X-Should-Retry": "false"},
+    503: {"Retry-After": "1"},
+}
+
+
+class TurnFailed(RetinueError):
+    """A turn that a route waited for did not complete."""
+
+    code = "TURN_FAILED"
 
 
 class Problem(BaseModel):
@@ -55,8 +67,11 @@ async def _answer(request: Request, error: Exception) -> JSONResponse:
         return _response(error.status_code, Problem(code=name, reason=name, message=message), error.headers)
     known = _typed(error)
     status = _BY_REASON.get(known.reason) or _BY_CODE.get(known.code, 500)
-    problem = Problem(code=known.code, reason=known.reason, message=known.message)
-    return _response(status, problem, _HEADERS.get(status))
+    return _response(status, refusal_for(known).error, _HEADERS.get(status))
+
+
+def refusal_for(error: RetinueError) -> Refusal:
+    return Refusal(error=Problem(code=error.code, reason=error.reason, message=error.message))
 
 
 def _typed(error: Exception) -> RetinueError:

@@ -3,39 +3,35 @@
 from contextvars import ContextVar
 from typing import Annotated
 
-import grpc
 from fastapi import Depends, Request
 
+from retinue.clients.client import AsyncClient
 from retinue.clients.connection import Connection
 from retinue.runtime.host import Host
 
 TOKEN: ContextVar[str] = ContextVar("token")
+# Once a message is accepted, an error would only make its sender send it again.
+FOLLOWING_SECONDS = 600
 
 
 class Upstream:
     def __init__(self, host: Host) -> None:
-        patience = host.settings.gateway.patience_seconds
-        self._connections = {
-            role: host.own(Connection(address, TOKEN.get, patience))
-            for role, address in host.settings.services
-        }
-
-    def channel(self, role: str, tenant: str) -> grpc.aio.Channel:
-        return self._connections[role].channel(tenant)
+        addresses, patience = host.settings.services, host.settings.gateway.patience_seconds
+        self.connections = {role: host.own(Connection(each, TOKEN.get, patience)) for role, each in addresses}
+        self.patient = host.own(Connection(addresses.sessions, TOKEN.get, FOLLOWING_SECONDS))
 
 
-class _Services:
-    def __init__(self, request: Request) -> None:
-        self._request = request
-
-    def channel(self, role: str) -> grpc.aio.Channel:
-        """For a generated stub of that role."""
-        upstream: Upstream = self._request.app.state.upstream
-        return upstream.channel(role, self._request.state.caller.tenant)
+async def _services(request: Request) -> AsyncClient:
+    return AsyncClient.over(request.app.state.upstream.connections, request.state.caller.tenant)
 
 
-async def _services(request: Request) -> _Services:
-    return _Services(request)
+async def _follower(request: Request) -> AsyncClient:
+    upstream: Upstream = request.app.state.upstream
+    return AsyncClient.over(
+        upstream.connections | {"sessions": upstream.patient}, request.state.caller.tenant
+    )
 
 
-Services = Annotated[_Services, Depends(_services)]
+Services = Annotated[AsyncClient, Depends(_services)]
+Follower = Annotated[AsyncClient, Depends(_follower)]
+"""For following a turn, which is worth waiting out a restart."""

@@ -5,6 +5,7 @@ from pathlib import Path
 from retinue.api.sessions.v1 import (
     agents_pb2,
     approvals_pb2,
+    ingress_pb2,
     manifests_pb2,
     sessions_pb2,
     tenants_pb2,
@@ -13,11 +14,13 @@ from retinue.api.sessions.v1 import (
 from retinue.clients.peers import Peers
 from retinue.runtime.background import Background
 from retinue.runtime.host import Host
+from retinue.sessions.announcer import Announcer
 from retinue.sessions.dispatch import Dispatcher
 from retinue.sessions.rpc.approvals import ApprovalService
 from retinue.sessions.rpc.creation import Creation
 from retinue.sessions.rpc.definitions import Definitions
 from retinue.sessions.rpc.events import Events
+from retinue.sessions.rpc.ingress import IngressService
 from retinue.sessions.rpc.intake import Intake
 from retinue.sessions.rpc.lifecycle import Lifecycle
 from retinue.sessions.rpc.manifests import ManifestService
@@ -34,17 +37,18 @@ async def install(host: Host) -> None:
     database = await host.database(SCHEMA, Path(__file__).parent / "migrations")
     peers, background = Peers(host, "sessions"), host.own(Background())
     journals, feed, intake = (
-        Journals(database),
+        Journals(database, announces_all=bool(host.settings.contacts.event_url)),
         Feed(database, background),
         Intake(peers, config.inline_bytes),
     )
     dispatcher = Dispatcher(host, journals, background)
 
-    def announce(journal: Journal) -> None:
+    def tell_watchers(journal: Journal) -> None:
         if journal.unwritten:
             feed.moved(journal.tenant, journal.root.id, journal.root.head_seq)
 
-    journals.after_commit += [dispatcher.committed, announce]
+    announcer = Announcer(journals, peers, background, config.sweep_seconds)
+    journals.after_commit += [dispatcher.committed, tell_watchers, announcer.committed]
     Sweeper(journals, dispatcher, peers).start(background, config.sweep_seconds)
 
     host.server.add(
@@ -57,6 +61,10 @@ async def install(host: Host) -> None:
     host.server.add(turns_pb2.DESCRIPTOR.services_by_name["TurnService"], TurnService(journals, intake, feed))
     host.server.add(
         approvals_pb2.DESCRIPTOR.services_by_name["ApprovalService"], ApprovalService(journals, peers)
+    )
+    host.server.add(
+        ingress_pb2.DESCRIPTOR.services_by_name["IngressService"],
+        IngressService(host.settings, journals, intake, peers),
     )
     host.server.add(manifests_pb2.DESCRIPTOR.services_by_name["ManifestService"], ManifestService(journals))
     host.server.add(agents_pb2.DESCRIPTOR.services_by_name["AgentService"], Definitions(database))

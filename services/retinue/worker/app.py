@@ -12,6 +12,7 @@ from temporalio.worker import FixedSizeSlotSupplier, Worker, WorkerTuner
 from retinue.clients.peers import Peers
 from retinue.runtime.background import Background
 from retinue.runtime.host import Host
+from retinue.worker.activities.access import review_access
 from retinue.worker.activities.assembly import Assembly
 from retinue.worker.activities.bookends import Bookends
 from retinue.worker.activities.journals import Journals
@@ -91,6 +92,7 @@ def _activities(host: Host, peers: Peers, models: Models, background: Background
         implement(do.REDUCE, reducer.reduce),
         implement(do.LAST_RESORT, reducer.last_resort),
         implement(do.END_TURN, bookends.end),
+        implement(do.REVIEW_ACCESS, partial(review_access, peers)),
         implement(do.KEEP_TURN, remembering.keep),
         implement(do.READ_ANSWER, remembering.read_answer),
         implement(do.DISTIL, remembering.distil),

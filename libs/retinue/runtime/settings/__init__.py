@@ -9,6 +9,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from retinue.core.errors import InvalidArgument
 from retinue.runtime.home import Home
 from retinue.runtime.settings.commits import Commits
+from retinue.runtime.settings.contacts import Contacts, Telegram
 from retinue.runtime.settings.context import Context
 from retinue.runtime.settings.execution import Execution
 from retinue.runtime.settings.gateway import Gateway
@@ -30,6 +31,7 @@ from retinue.runtime.settings.turns import Limits, Permissions, Provider
 __all__ = [
     "DAY",
     "Commits",
+    "Contacts",
     "Context",
     "Database",
     "Execution",
@@ -37,6 +39,7 @@ __all__ = [
     "Memory",
     "Provider",
     "Settings",
+    "Telegram",
     "Temporal",
     "load_settings",
 ]
@@ -73,7 +76,9 @@ class Settings(BaseSettings):
     git: Git = Git()
     commits: Commits = Commits()
     memory: Memory = Memory()
+    contacts: Contacts = Contacts()
     gateway: Gateway = Gateway()
+    telegram: Telegram = Telegram()
     worker: Worker = Worker()
 
     @classmethod

@@ -25,6 +25,8 @@ class Services(Section):
     """Where the other roles reach execution."""
     memory: str = "127.0.0.1:7820"
     """Where the other roles reach memory."""
+    contacts: str = "127.0.0.1:7820"
+    """Where the other roles reach contacts."""
 
 
 class Auth(Section):

@@ -32,9 +32,13 @@ class Limits(Section):
 
 class Rule(Section):
     effect: Literal["allow", "ask", "deny"]
+    """What happens to a call that matches. Deny wins."""
     tool: str
+    """A glob on the tool's name."""
     arguments: dict[str, str] = {}
+    """Globs on arguments, by name; all must match."""
     approver_scope: str = Field("", pattern=r"^[\w.-]{0,64}$")
+    """With `ask`: only a holder of the scope `approve:<this>` can answer."""
 
     @model_validator(mode="after")
     def _approver_is_asked(self) -> "Rule":

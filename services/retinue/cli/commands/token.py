@@ -13,7 +13,10 @@ app = typer.Typer(name="token", help="Make bearer tokens.", no_args_is_help=True
 @app.command()
 def create(
     tenant: Annotated[
-        str, typer.Option(help="Whose data it reaches; * lets each call name the tenant.")
+        str,
+        typer.Option(
+            envvar="RETINUE_TENANT", help="Whose data it reaches; * lets each call name the tenant."
+        ),
     ] = "default",
     scope: Annotated[
         list[str] | None, typer.Option(help="May be repeated. Default: every client scope.")

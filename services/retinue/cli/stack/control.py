@@ -22,7 +22,7 @@ TRIES = 3
 # What a process calls must outlast it.
 _STOP_ORDER = (
     (Role.GATEWAY, Role.WORKER, TOGETHER),
-    (Role.EXECUTION,),
+    (Role.EXECUTION, Role.CONTACTS),
     (Role.SESSIONS, Role.CONTENT, Role.MEMORY),
     ("temporal", "postgres"),
 )

@@ -17,7 +17,7 @@ from retinue.runtime.home import Home
 
 TOGETHER = "retinue"
 _TEMPORAL_TUNING = ("history.transferProcessorMaxPollRPS=1000", "system.enableActivityEagerExecution=true")
-_SERVICES = (Role.SESSIONS, Role.CONTENT, Role.EXECUTION, Role.MEMORY)
+_SERVICES = (Role.SESSIONS, Role.CONTENT, Role.EXECUTION, Role.MEMORY, Role.CONTACTS)
 
 
 def launches(home: Home, state: State, programs: Path, namespace: str) -> list[Launch]:
@@ -32,6 +32,7 @@ def endpoints(home: Home, state: State) -> dict[str, str | None]:
         "content": _address(state, Role.CONTENT),
         "execution": _address(state, Role.EXECUTION),
         "memory": _address(state, Role.MEMORY),
+        "contacts": _address(state, Role.CONTACTS),
         "http": f"http://{state.address('http')}",
         "temporal": state.address("temporal"),
         "temporal_ui": f"http://{state.address('temporal_ui')}",

@@ -21,6 +21,7 @@ DEFAULT_PORTS = {
     "content": 7824,
     "memory": 7825,
     "gateway": 7826,
+    "contacts": 7827,
     "postgres": 7832,
     "temporal": 7233,
     "temporal_ui": 8233,

@@ -1,8 +1,9 @@
 """The `search_files` tool: the lines under a path that match a regular expression."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import BinaryIO
 
 import regex
@@ -10,7 +11,7 @@ import regex
 from retinue.api.common.v1.parts_pb2 import ToolResult
 from retinue.api.common.v1.tools_pb2 import ToolSpec
 from retinue.core.results import failure, success
-from retinue.core.text import one_line
+from retinue.core.text import one_line, path_endings
 from retinue.execution.domain.excerpts import Page, cut_line
 from retinue.execution.domain.expressions import compile_expression, is_line_local
 from retinue.execution.sandbox.protected import Protected
@@ -73,7 +74,13 @@ class SearchFiles:
             return failure("invalid_pattern", f"The pattern cannot be used: {one_line(str(error))}.")
         top = locate(call.workspace, call.arguments.get("path", ""), self.protected)
         page = Page(self.settings.output_characters)
-        search = _Search(expression, self.settings.line_characters, Walk(call.stop, self.seconds), call.stop)
+        search = _Search(
+            expression,
+            self.settings.line_characters,
+            Walk(call.stop, self.seconds),
+            call.stop,
+            call.guarded_paths,
+        )
         try:
             complete = all(page.add(match) for match in search.matches(top))
         except TimeoutError:
@@ -92,7 +99,9 @@ class _Search:
     width: int
     walk: Walk
     stop: asyncio.Event
+    guarded: Sequence[str]
     long_lines: int = 0
+    skipped: int = 0
 
     def matches(self, top: Place) -> Iterator[str]:
         if not top.is_folder():
@@ -113,9 +122,13 @@ class _Search:
 
     def notes(self) -> list[str]:
         partly = f"Lines searched only for their first {SEARCHED_CHARACTERS:,} characters: {self.long_lines}."
-        return self.walk.notes() + ([partly] if self.long_lines else [])
+        guarded = f"Files not searched, as a permission rule guards them: {self.skipped}."
+        return self.walk.notes() + [partly] * bool(self.long_lines) + [guarded] * bool(self.skipped)
 
     def _in_file(self, place: Place) -> Iterator[str]:
+        if any(fnmatchcase(ending, glob) for glob in self.guarded for ending in path_endings(place.path)):
+            self.skipped += 1
+            return
         with place.open_file() as file:
             if is_binary(file):
                 raise Refusal("binary", "it holds NUL bytes, so it is not UTF-8 text. Search it with shell")

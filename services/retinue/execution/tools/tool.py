@@ -1,7 +1,7 @@
 """What the ledger needs of a tool, and what it gives a call."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -34,6 +34,8 @@ class Call:
     """The workspace's profile. Empty means `default`."""
     origin: Mapping[str, Any] = field(default_factory=dict)
     """`idempotency_key`, `tenant`, `session` and `labels`, for remote tools. The model cannot set them."""
+    guarded_paths: Sequence[str] = ()
+    """Globs of the files that a search must not quote."""
 
 
 class Tool(Protocol):

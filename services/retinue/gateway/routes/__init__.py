@@ -1,5 +1,6 @@
-"""One module of routes for each service. A new one joins ROUTERS."""
+"""One module for each group of routes. A new one joins ROUTERS."""
 
-from retinue.gateway.routes import memory
+from retinue.gateway.routes import access, chat, contacts, ingress, memory, sessions
 
-ROUTERS = (memory.router,)
+# Access comes before contacts, whose last route takes any word for a contact's id.
+ROUTERS = tuple(each.router for each in (sessions, chat, ingress, access, contacts, memory))

@@ -8,7 +8,6 @@ from pydantic import AwareDatetime, ConfigDict, Field
 
 from retinue.api.memory.v1 import memory_pb2 as pb
 from retinue.api.memory.v1 import values_pb2 as values
-from retinue.api.memory.v1.memory_pb2_grpc import MemoryServiceStub
 from retinue.api.sessions.v1.journal_pb2 import TrustClass
 from retinue.gateway.intake import Shape, router_for
 from retinue.gateway.upstream import Services
@@ -94,7 +93,7 @@ async def add_messages(body: Messages, services: Services) -> Added:
         for each in body.messages
     )
     request = pb.AddMessagesRequest(conversation=body.conversation, messages=messages)
-    response = await MemoryServiceStub(services.channel("memory")).AddMessages(request)
+    response = await services.memory.AddMessages(request)
     return Added(added=response.added, degraded=list(response.degraded))
 
 
@@ -107,7 +106,7 @@ async def search(body: Search, services: Services) -> Found:
         as_of=_timestamp(body.as_of),
         corpus=pb.CORPUS_MESSAGES,
     )
-    response = await MemoryServiceStub(services.channel("memory")).SearchMemory(request)
+    response = await services.memory.SearchMemory(request)
     return Found(hits=list(map(_hit, response.hits)), degraded=list(response.degraded))
 
 

@@ -7,16 +7,12 @@ import protovalidate
 from retinue.api.common.v1.parts_pb2 import ToolCall
 from retinue.api.sessions.v1.journal_pb2 import TURN_STATUS_CANCELLED, Record, TurnEnded
 from retinue.core import results
-from retinue.core.errors import InvalidArgument
+from retinue.core.chat_messages import refusal
 from retinue.core.records import MESSAGE_KINDS, calls_of, kind_of, usable_call_id
 
 Placed = tuple[str, Record]
 """A record, and where in the input it stands: `line 3`."""
 _PARTS = {"user_message": {"text", "image", "file"}, "assistant_message": {"text", "thinking", "tool_call"}}
-
-
-def refusal(place: str, problem: str) -> InvalidArgument:
-    return InvalidArgument(f"{place}: {problem}; nothing was imported", "INVALID_HISTORY")
 
 
 def from_messages(given: Iterable[Placed]) -> list[Record]:

@@ -10,11 +10,11 @@ from google.protobuf.message import Message
 
 from retinue.api.sessions.v1 import sessions_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import Record
-from retinue.core import json_values
+from retinue.core import chat_messages, json_values
+from retinue.core.chat_messages import refusal
 from retinue.core.errors import InvalidArgument
 from retinue.core.text import one_line
-from retinue.sessions.domain import chat_messages, history, roots
-from retinue.sessions.domain.history import refusal
+from retinue.sessions.domain import history, roots
 
 FORMAT, VERSION = "retinue-session", 1
 MAX_IMPORT_BYTES = 256 * 2**20

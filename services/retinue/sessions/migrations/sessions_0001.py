@@ -20,6 +20,9 @@ def upgrade() -> None:
         sa.Column("agent", sa.Text(), nullable=False),
         sa.Column("workspace", sa.Text(), nullable=False),
         sa.Column("time_zone", sa.Text(), nullable=False),
+        sa.Column("channel_type", sa.Text(), nullable=False),
+        sa.Column("chat_id", sa.Text(), nullable=False),
+        sa.Column("shared", sa.Boolean(), nullable=False),
         sa.Column("type", sa.Integer(), nullable=False),
         sa.Column("status", sa.Integer(), nullable=False),
         sa.Column("generation", sa.Integer(), nullable=False),
@@ -32,6 +35,14 @@ def upgrade() -> None:
         sa.Column("update_time", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
         sa.PrimaryKeyConstraint("tenant", "id"),
         schema="sessions",
+    )
+    op.create_index(
+        "roots_by_chat",
+        "roots",
+        ["tenant", "channel_type", "chat_id", "shared"],
+        unique=True,
+        schema="sessions",
+        postgresql_where=sa.text("channel_type <> '' AND status <> 3"),
     )
     op.create_index("roots_by_name", "roots", ["tenant", "name"], unique=True, schema="sessions")
     op.create_index("roots_in_order", "roots", ["tenant", "ordinal"], schema="sessions")
@@ -76,6 +87,7 @@ def upgrade() -> None:
         sa.Column("agent", sa.Text(), nullable=False),
         sa.Column("first_seq", sa.BigInteger(), nullable=False),
         sa.Column("trust", sa.Integer(), nullable=False),
+        sa.Column("sender", sa.LargeBinary(), nullable=False),
         sa.Column("options", sa.LargeBinary(), nullable=False),
         sa.Column("snapshot", sa.LargeBinary(), nullable=True),
         sa.Column("step", sa.Integer(), server_default="0", nullable=False),
@@ -123,6 +135,15 @@ def upgrade() -> None:
         schema="sessions",
     )
     op.create_table(
+        "announcements",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("session", sa.Text(), nullable=False),
+        sa.Column("seq", sa.BigInteger(), nullable=False),
+        sa.Column("check_time", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.PrimaryKeyConstraint("tenant", "session", "seq"),
+        schema="sessions",
+    )
+    op.create_table(
         "tombstones",
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("session", sa.Text(), nullable=False),
@@ -155,7 +176,7 @@ def upgrade() -> None:
         sa.Column("session", sa.Text(), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("body", sa.LargeBinary(), nullable=False),
-        sa.Column("quotes", sa.ARRAY(sa.Text()), nullable=False),
+        sa.Column("quotes", postgresql.ARRAY(sa.Text()), nullable=False),
         sa.PrimaryKeyConstraint("tenant", "session", "id"),
         schema="sessions",
     )

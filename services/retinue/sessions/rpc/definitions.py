@@ -28,6 +28,11 @@ class Definitions:
                 agent=await agents.get(connection, caller.tenant, request.name)
             )
 
+    async def ListAgents(
+        self, request: agents_pb2.ListAgentsRequest, caller: Caller
+    ) -> agents_pb2.ListAgentsResponse:
+        return agents_pb2.ListAgentsResponse(names=await agents.names(self._database, caller.tenant))
+
     async def GetTenantSettings(
         self, request: tenants_pb2.GetTenantSettingsRequest, caller: Caller
     ) -> tenants_pb2.GetTenantSettingsResponse:

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from retinue.api.common.v1.purge_pb2 import PURGE_PHASE_ERASE
 from retinue.api.sessions.v1 import turns_pb2 as pb
-from retinue.api.sessions.v1.journal_pb2 import Record
+from retinue.api.sessions.v1.journal_pb2 import Provenance, Record
 from retinue.api.sessions.v1.sessions_pb2 import TurnOptions
 from retinue.core.errors import NotFound
 from retinue.runtime.tokens import Caller
@@ -27,6 +27,7 @@ class TurnService:
                 session=journal.root,
                 agent=await agents.get(journal.tx, caller.tenant, turn.agent),
                 options=TurnOptions.FromString(turn.options),
+                sender=Provenance.FromString(turn.sender),
                 snapshot=turn.snapshot and pb.TurnSnapshot.FromString(turn.snapshot),
                 tenant_time_zone=(await tenants.get(journal.tx, caller.tenant)).time_zone,
             )

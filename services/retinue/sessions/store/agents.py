@@ -17,6 +17,12 @@ async def get(connection: AsyncConnection, tenant: str, name: str) -> Agent:
     return agent
 
 
+async def names(database: Database, tenant: str) -> list[str]:
+    async with database.connection() as connection:
+        own = await connection.scalars(select(agents.c.name).filter_by(tenant=tenant).distinct())
+    return sorted({*own, *BUILT_IN})
+
+
 async def apply(database: Database, tenant: str, agent: Agent) -> Agent:
     async with database.transaction() as tx:
         await tx.execute(select(func.pg_advisory_xact_lock(func.hashtext(tenant), func.hashtext(agent.name))))

@@ -27,6 +27,11 @@ async def signals(database: Database) -> Sequence[AnyRow]:
     return await _take(database, tables.signals, SOON, tuple(tables.signals.c))
 
 
+async def announcements(database: Database) -> Sequence[AnyRow]:
+    table = tables.announcements
+    return await _take(database, table, SOON, (table.c.tenant, table.c.session))
+
+
 async def purges(database: Database) -> Sequence[AnyRow]:
     table = tables.tombstones
     return await _take(database, table, LATEST, (table.c.tenant, table.c.session), ~table.c.erased)

@@ -20,24 +20,40 @@ _URGENCY = case({pb.BUSY_MODE_INTERRUPT: 0, pb.BUSY_MODE_STEER: 1}, value=inbox.
 async def submit(
     journal: Journal, message: Record, request: pb.SubmitMessageRequest, max_waiting: int
 ) -> pb.SubmitMessageResponse:
-    root, key = journal.root, journal.key | {"id": message.user_message.message_id}
-    digest = inputs.digest(request)
-    earlier = (
-        await journal.tx.execute(select(inbox.c.request_digest, inbox.c.response).filter_by(**key))
-    ).first()
-    if earlier:
-        inputs.require_same(earlier.request_digest, digest)
-        return pb.SubmitMessageResponse.FromString(earlier.response)
+    if earlier := await earlier_answer(journal, message, request):
+        return earlier
+    root = journal.root
     roots.require_revision(root, request)
     roots.require_open(root)
-    response = pb.SubmitMessageResponse(session=root.id, message_id=key["id"], after_seq=root.head_seq)
-    row = key | {"request_digest": digest, "met_turn": root.active_turn, "mode": pb.BUSY_MODE_QUEUE}
+    response, row = _receipt(journal, message, request)
     if root.active_turn:
         row["mode"] = await _meet_running_turn(journal, message, request.when_busy, max_waiting)
         row |= {"record": message.SerializeToString(), "options": request.options.SerializeToString()}
     else:
         await _start_turn(journal, message, request.options)
         response.turn = root.active_turn
+    await journal.tx.execute(insert(inbox), row | {"response": response.SerializeToString()})
+    return response
+
+
+async def earlier_answer(
+    journal: Journal, message: Record, request: pb.SubmitMessageRequest
+) -> pb.SubmitMessageResponse | None:
+    query = select(inbox.c.request_digest, inbox.c.response)
+    row = (
+        await journal.tx.execute(query.filter_by(**journal.key, id=message.user_message.message_id))
+    ).first()
+    if row is None:
+        return None
+    inputs.require_same(row.request_digest, inputs.digest(request))
+    return pb.SubmitMessageResponse.FromString(row.response)
+
+
+async def note_used(
+    journal: Journal, message: Record, request: pb.SubmitMessageRequest
+) -> pb.SubmitMessageResponse:
+    """For a message that entered the journal as something else, so that a copy of it starts no turn."""
+    response, row = _receipt(journal, message, request)
     await journal.tx.execute(insert(inbox), row | {"response": response.SerializeToString()})
     return response
 
@@ -84,9 +100,23 @@ async def _start_turn(journal: Journal, message: Record, options: pb.TurnOptions
     journal.append(message)
     await journal.tx.execute(
         insert(turns).values(check_time=func.now() + FIRST_CHECK),
-        journal.key | row | {"options": options.SerializeToString()},
+        journal.key
+        | row
+        | {"options": options.SerializeToString(), "sender": message.provenance.SerializeToString()},
     )
     journal.started = True
+
+
+def _receipt(
+    journal: Journal, message: Record, request: pb.SubmitMessageRequest
+) -> tuple[pb.SubmitMessageResponse, dict[str, Any]]:
+    root, name = journal.root, message.user_message.message_id
+    row = dict(
+        id=name, request_digest=inputs.digest(request), met_turn=root.active_turn, mode=pb.BUSY_MODE_QUEUE
+    )
+    return pb.SubmitMessageResponse(
+        session=root.id, message_id=name, after_seq=root.head_seq
+    ), journal.key | row
 
 
 def _waiting(journal: Journal) -> Select[*tuple[Any, ...]]:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Row, Select, func, select, update
@@ -14,18 +14,22 @@ from retinue.api.sessions.v1 import sessions_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_UNKNOWN, Record
 from retinue.core.errors import Aborted, AlreadyExists, FailedPrecondition, NotFound
 from retinue.core.ids import SESSION_PREFIX
+from retinue.core.labels import is_shared
 from retinue.core.records import kind_of
 from retinue.runtime.database import Database
 from retinue.runtime.paging import page
 from retinue.sessions.domain import inputs
 from retinue.sessions.domain.keys import BOOKENDS, key_of
 from retinue.sessions.domain.roots import advance
-from retinue.sessions.store.tables import records, roots, tombstones
+from retinue.sessions.domain.waits import NOUNS
+from retinue.sessions.store.tables import announcements, records, roots, tombstones
 
 PAGE_BYTES = 2 * 2**20
 PAGE_RECORDS = 1000
+ANNOUNCED = ("turn_ended", *NOUNS)
+ANNOUNCE_AGAIN = timedelta(seconds=2)
 _MOVING = ("status", "generation", "active_turn", "last_turn", "head_seq", "revision", "context_revision")
-_FIXED = ("id", "agent", "type", "workspace", "time_zone")
+_FIXED = ("id", "agent", "type", "workspace", "time_zone", "channel_type", "chat_id")
 AnyRow = Row[*tuple[Any, ...]]
 
 
@@ -36,6 +40,9 @@ class Journal:
     tx: AsyncConnection
     tenant: str
     root: pb.Session
+    announces: bool = False
+    """Whether anyone outside hears of this session's waits and ends."""
+    announced: list[int] = field(default_factory=list)
     started: bool = False
     """Whether this transaction started a turn."""
     signals: list[AnyRow] = field(default_factory=list)
@@ -53,6 +60,8 @@ class Journal:
         record.provenance.trust = record.provenance.trust or TRUST_CLASS_UNKNOWN
         row = {"seq": record.seq, "key": key or key_of(record), "body": record.SerializeToString()}
         self.unwritten.append(self.key | row)
+        if self.announces and kind_of(record) in ANNOUNCED:
+            self.announced.append(record.seq)
 
     async def keyed(self, keys: Sequence[str]) -> dict[str, Record]:
         query = select(records.c.key, records.c.body).filter_by(**self.key).where(records.c.key.in_(keys))
@@ -64,8 +73,8 @@ class Journal:
 
 
 class Journals:
-    def __init__(self, database: Database) -> None:
-        self.database = database
+    def __init__(self, database: Database, *, announces_all: bool) -> None:
+        self.database, self._announces_all = database, announces_all
         self.after_commit: list[Callable[[Journal], None]] = []
 
     async def get(self, tenant: str, name: str) -> pb.Session:
@@ -135,6 +144,7 @@ class Journals:
             row |= dict(
                 tenant=tenant, name=root.name or None, labels=dict(root.labels), request_digest=request_digest
             )
+            row["shared"] = is_shared(root.labels)
             made = (await tx.execute(insert(roots).on_conflict_do_nothing().returning(roots), row)).first()
             if made and await tx.scalar(select(tombstones.c.session).filter_by(**journal.key)):
                 raise FailedPrecondition("the session that this request_id made was purged", "SESSION_PURGED")
@@ -153,7 +163,8 @@ class Journals:
     @asynccontextmanager
     async def open(self, tenant: str, name: str) -> AsyncIterator[Journal]:
         async with self.database.transaction() as tx:
-            journal = Journal(tx, tenant, await _root(tx, _lookup(tenant, name).with_for_update(), name))
+            root = await _root(tx, _lookup(tenant, name).with_for_update(), name)
+            journal = Journal(tx, tenant, root, self._announces_all or bool(root.channel_type))
             seen = journal.root.revision
             yield journal
             if journal.unwritten:
@@ -172,6 +183,9 @@ async def _write(journal: Journal, seen: int) -> None:
     if moved.rowcount != 1:
         raise Aborted(f"the session {root.id} changed under this call", "STALE_REVISION")
     await journal.tx.execute(insert(records), journal.unwritten)
+    if journal.announced:
+        owed = insert(announcements).values(check_time=func.now() + ANNOUNCE_AGAIN)
+        await journal.tx.execute(owed, [journal.key | {"seq": seq} for seq in journal.announced])
 
 
 def _lookup(tenant: str, name: str) -> Select[*tuple[Any, ...]]:

@@ -20,6 +20,8 @@ from retinue.runtime.database import tenant_column, time_column
 
 SCHEMA = "sessions"
 metadata = MetaData(schema=SCHEMA)
+# The session of a chat, unless it is closed.
+OPEN_CHAT = text("channel_type <> '' AND status <> 3")
 
 
 def _session_key() -> tuple[Column[str], Column[str]]:
@@ -39,7 +41,11 @@ roots = Table(
     Column("name", Text),
     Column("request_digest", LargeBinary, nullable=False),
     Column("labels", JSONB, nullable=False),
-    *(Column(name, Text, nullable=False) for name in ("agent", "workspace", "time_zone")),
+    *(
+        Column(name, Text, nullable=False)
+        for name in ("agent", "workspace", "time_zone", "channel_type", "chat_id")
+    ),
+    Column("shared", Boolean, nullable=False),
     *(
         Column(name, Integer, nullable=False)
         for name in ("type", "status", "generation", "active_turn", "last_turn")
@@ -49,6 +55,15 @@ roots = Table(
     time_column("update_time"),
     Index("roots_by_name", "tenant", "name", unique=True),
     Index("roots_in_order", "tenant", "ordinal"),
+    Index(
+        "roots_by_chat",
+        "tenant",
+        "channel_type",
+        "chat_id",
+        "shared",
+        unique=True,
+        postgresql_where=OPEN_CHAT,
+    ),
 )
 
 records = Table(
@@ -88,6 +103,7 @@ turns = Table(
     Column("agent", Text, nullable=False),
     Column("first_seq", BigInteger, nullable=False),
     Column("trust", Integer, nullable=False),
+    Column("sender", LargeBinary, nullable=False),
     Column("options", LargeBinary, nullable=False),
     Column("snapshot", LargeBinary),
     *(
@@ -127,6 +143,15 @@ signals = Table(
     Column("turn", Integer, nullable=False),
     Column("name", Text, nullable=False),
     Column("argument", Text, nullable=False),
+    time_column("check_time"),
+)
+
+# Records that contacts is still to be told of.
+announcements = Table(
+    "announcements",
+    metadata,
+    *_session_key(),
+    Column("seq", BigInteger, primary_key=True),
     time_column("check_time"),
 )
 

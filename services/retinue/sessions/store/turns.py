@@ -6,7 +6,7 @@ from sqlalchemy import case, delete, func, select, update
 
 from retinue.api.common.v1.parts_pb2 import ToolResult
 from retinue.api.sessions.v1 import turns_pb2 as pb
-from retinue.api.sessions.v1.journal_pb2 import Record, TrustClass, TurnEnded
+from retinue.api.sessions.v1.journal_pb2 import Provenance, Record, TrustClass, TurnEnded
 from retinue.core.errors import Aborted
 from retinue.sessions.domain import endings
 from retinue.sessions.domain.keys import key_of
@@ -17,6 +17,10 @@ from retinue.sessions.store.tables import turns
 
 async def describe(journal: Journal) -> AnyRow:
     return (await journal.tx.execute(select(turns).filter_by(**journal.key))).one()
+
+
+async def sender_of(journal: Journal) -> Provenance:
+    return Provenance.FromString((await describe(journal)).sender)
 
 
 async def begin(journal: Journal, snapshot: pb.TurnSnapshot) -> pb.TurnSnapshot:

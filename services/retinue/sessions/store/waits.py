@@ -14,7 +14,7 @@ from retinue.core.records import kind_of
 from retinue.core.workflows import ANSWERED_SIGNAL, call_place
 from retinue.runtime.database import Database
 from retinue.runtime.paging import page
-from retinue.sessions.domain.waits import APPROVAL, NOUNS, asked_in
+from retinue.sessions.domain.waits import APPROVAL, NOUNS, QUESTION, asked_in
 from retinue.sessions.store import signals
 from retinue.sessions.store.journals import AnyRow, Journal
 from retinue.sessions.store.tables import records, waits
@@ -61,6 +61,13 @@ async def get(database: Database, reach: Reach, kind: str, wait_id: str) -> Wait
     if row is None:
         raise NotFound(f"there is no {NOUNS[kind]} {wait_id}", "WAIT_NOT_FOUND")
     return _wait(row)
+
+
+async def open_question(journal: Journal) -> Wait | None:
+    own = (waits.c.tenant == journal.tenant, waits.c.session == journal.root.id)
+    query = _with_records().where(*own, _OPEN, waits.c.kind == QUESTION).order_by(waits.c.ordinal).limit(1)
+    row = (await journal.tx.execute(query)).first()
+    return _wait(row) if row else None
 
 
 async def answer(journal: Journal, wait: Wait, record: Record, digest: bytes) -> None:

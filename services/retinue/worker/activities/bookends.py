@@ -1,8 +1,10 @@
 """The activities that begin and end a turn."""
 
+import contextlib
 from dataclasses import replace
 
 from retinue.api.common.v1.parts_pb2 import Text
+from retinue.api.contacts.v1.admission_pb2 import DescribeSenderRequest
 from retinue.api.execution.v1.execution_pb2 import CloseTurnRequest, ListToolsRequest
 from retinue.api.execution.v1.history_pb2 import Commit
 from retinue.api.sessions.v1 import turns_pb2 as pb
@@ -14,9 +16,9 @@ from retinue.runtime.settings import Settings
 from retinue.worker.activities.journals import Journals
 from retinue.worker.activities.models import Models
 from retinue.worker.activities.turn_commits import TurnCommits
-from retinue.worker.domain import replies
+from retinue.worker.domain import channels, replies
 from retinue.worker.domain.memory.audience import audience_of, may_read
-from retinue.worker.domain.signatures import COMPLETED, End, Ended, Terms
+from retinue.worker.domain.signatures import CANCELLED, COMPLETED, End, Ended, Ending, Terms
 from retinue.worker.domain.snapshots import models_of, snapshot_of
 
 
@@ -35,10 +37,11 @@ class Bookends:
             audience_of(ref, transcript, described.session.labels)
         )
         proposed = snapshot_of(described, offered, self._settings, self._models.default(), recalls=recalls)
+        ending = await self._meet_sender(ref, proposed) if proposed.sender.contact_channel else None
         snapshot = (await turns.BeginTurn(pb.BeginTurnRequest(key=key, snapshot=proposed))).snapshot
         self._journals.remember(ref, snapshot)
         limits = snapshot.agent.limits
-        return Terms(len(models_of(snapshot)), limits.wall_seconds, limits.retry_seconds)
+        return Terms(len(models_of(snapshot)), limits.wall_seconds, limits.retry_seconds, ending)
 
     async def end(self, end: End) -> Ended:
         ended = Ended()
@@ -49,6 +52,17 @@ class Bookends:
             if error.reason not in ("TURN_ENDED", "SESSION_NOT_FOUND", "SESSION_PURGED"):
                 raise
         return replace(ended, to_remember=end.place.ref if self._settings.memory.enabled else None)
+
+    async def _meet_sender(self, ref: TurnRef, snapshot: pb.TurnSnapshot) -> Ending | None:
+        """A message may have waited in the queue since its sender's standing was looked up."""
+        with contextlib.suppress(NotFound):
+            request = DescribeSenderRequest(id=snapshot.sender.contact_channel)
+            sender = await self._peers.admission(ref.tenant).DescribeSender(request)
+            # The classes are numbered from most trusted to least.
+            if sender.trust <= snapshot.sender.trust:
+                channels.brief(snapshot, sender, self._settings.contacts)
+                return None
+        return Ending(CANCELLED, channels.SENDER_REVOKED)
 
     async def _end(self, end: End) -> Ended:
         ref, ending = end.place.ref, end.ending

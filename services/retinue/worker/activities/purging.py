@@ -1,6 +1,7 @@
 """The activity that takes every service through one phase of a purge. A new service joins it here."""
 
 from retinue.api.common.v1.purge_pb2 import PurgePhase
+from retinue.api.contacts.v1.admission_pb2 import PurgeOutboxRequest
 from retinue.api.content.v1.content_pb2 import PurgeContentRequest
 from retinue.api.execution.v1.execution_pb2 import PurgeLedgerRequest
 from retinue.api.memory.v1.recall_pb2 import PurgeMemoryRequest
@@ -23,6 +24,7 @@ class Purging:
         self._journals.forget(tenant, session)
         await self._peers.recall(tenant).PurgeMemory(PurgeMemoryRequest(session=session, phase=phase))
         await self._peers.execution(tenant).PurgeLedger(PurgeLedgerRequest(session=session, phase=phase))
+        await self._peers.admission(tenant).PurgeOutbox(PurgeOutboxRequest(session=session, phase=phase))
         await self._peers.content(tenant).rpc.PurgeContent(PurgeContentRequest(session=session, phase=phase))
         # Sessions goes last, since its erasing tells callers that the purge is over.
         await self._peers.turns(tenant).PurgeJournal(PurgeJournalRequest(session=session, phase=phase))

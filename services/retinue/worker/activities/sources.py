@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable
 
 from retinue.api.execution.v1.execution_pb2 import SurveyWorkspaceRequest
+from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_GUARDIAN
+from retinue.core.text import tagged
 from retinue.worker.activities.occasion import Occasion
 from retinue.worker.activities.recall import memory
 from retinue.worker.domain import own_tools
@@ -23,13 +25,19 @@ async def calendar(occasion: Occasion) -> list[Block]:
     return [blocks.temporal(occasion.facts.started)]
 
 
+async def channel(occasion: Occasion) -> list[Block]:
+    snapshot = occasion.turn.snapshot
+    texts = {blocks.CHANNEL: snapshot.channel_guidance, blocks.ONBOARDING: snapshot.onboarding}
+    return [Block(name, tagged(name, text)) for name, text in texts.items() if text]
+
+
 async def workspace(occasion: Occasion) -> list[Block]:
     turn, facts, standing = occasion.turn, occasion.facts, occasion.standing
     settings, first = occasion.settings.context, not standing
     specs = (spec_of(turn.snapshot, call.name) for call in turn.log.calls)
     may_have_changed = any(tool and tool.has_side_effects for tool in specs) and not turn.log.minimal_blocks
     works_in_it = set(facts.tools) - _OWN - set(turn.snapshot.client_tool_seconds)
-    if not works_in_it or not (first or may_have_changed):
+    if facts.trust != TRUST_CLASS_GUARDIAN or not works_in_it or not (first or may_have_changed):
         return []
     request = SurveyWorkspaceRequest(
         workspace=turn.snapshot.workspace,
@@ -43,4 +51,4 @@ async def workspace(occasion: Occasion) -> list[Block]:
 
 
 # Memory is last, since it takes only the room that the others leave.
-SOURCES: tuple[Source, ...] = (calendar, workspace, memory)
+SOURCES: tuple[Source, ...] = (calendar, channel, workspace, memory)

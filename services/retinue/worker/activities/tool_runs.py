@@ -168,6 +168,7 @@ async def _execute(valid: _Call) -> ToolResult:
         workspace=turn.snapshot.workspace,
         agent=turn.snapshot.agent.name,
         labels=turn.snapshot.labels,
+        guarded_paths=permissions.guarded_paths(turn.snapshot),
     )
     try:
         return (await turn.peers.execution(ref.tenant).RunCall(request)).result

@@ -16,12 +16,13 @@ from retinue.api.sessions.v1.agents_pb2 import (
     RULE_EFFECT_DENY,
     PermissionRule,
 )
+from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_GUARDIAN
 from retinue.api.sessions.v1.turns_pb2 import TurnSnapshot
+from retinue.core.text import path_endings
 
 REPEATS_UNKNOWN = "repeats_unknown_call"
 # With any of these a shell command can do more than its first words say.
 _SHELL_JOINTS = re.compile(r"[;&|<>`$(){}\n\r]+")
-_DEEPEST_PATH = 256
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,17 @@ def decide(
     return Refuse(f"this call {needed} approval, and no one is there to give it")
 
 
+def guarded_paths(turn: TurnSnapshot) -> list[str]:
+    """Globs of the files that a rule keeps `read_file` from, and that a search must then not quote."""
+    return [
+        rule.arguments["path"]
+        for rule in turn.agent.permission_rules
+        if rule.effect != RULE_EFFECT_ALLOW
+        and fnmatchcase("read_file", rule.tool)
+        and "path" in rule.arguments
+    ]
+
+
 def same_effect(tool: ToolSpec, first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
     subject = tool.subject_argument
     if not subject:
@@ -75,6 +87,8 @@ def _by_mode_and_rules(
         return Ask("rule", scope)
     if repeats_unknown:
         return Ask(REPEATS_UNKNOWN)
+    if turn.sender.trust > TRUST_CLASS_GUARDIAN and tool.name not in turn.agent.contact_tools.names:
+        return Ask("contact")
     if turn.private and tool.has_side_effects:
         return Ask("private_session")
     if RULE_EFFECT_ASK in effects:
@@ -106,8 +120,7 @@ def _broadly(name: str, value: str, glob: str) -> Iterable[str]:
     """A deny or ask rule also meets each part of a compound command, and a path from any folder above."""
     if name == "command":
         return (value, *(piece.strip() for piece in _SHELL_JOINTS.split(value)))
-    names = value.rsplit("/", _DEEPEST_PATH) if name == "path" else [value]
-    return ("/".join(names[start:]) for start in range(len(names)))
+    return path_endings(value) if name == "path" else (value,)
 
 
 def _plain(name: str, value: Any) -> str:

@@ -96,6 +96,7 @@ _EXPLANATIONS = {
     "cancelled": "The turn was cancelled.",
     "interrupted": "A new message interrupted the turn.",
     "workflow_cancelled": "An operator cancelled the turn's workflow.",
+    "sender_revoked": "The sender lost access while the message waited.",
     "wall_time": "The turn ran out of time (limits.wall_seconds).",
     "model_calls": "The turn used all its model calls (limits.model_calls).",
     "tool_calls": "The turn used all its tool calls (limits.tool_calls).",

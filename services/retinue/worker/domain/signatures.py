@@ -7,7 +7,7 @@ default, so that running workflows replay.
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from retinue.core.workflows import Backfill, CommitRef, SessionRef, TurnRef
+from retinue.core.workflows import AccessRef, Backfill, CommitRef, SessionRef, TurnRef
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -40,6 +40,8 @@ class Terms:
     models: int
     wall_seconds: float
     retry_seconds: float
+    ending: Ending | None = None
+    """Why the turn is over before its first step."""
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,12 @@ class WriteNote:
 
 
 @dataclass(frozen=True)
+class Access:
+    state: str
+    seconds_left: float
+
+
+@dataclass(frozen=True)
 class Purge:
     ref: SessionRef
     phase: str
@@ -160,6 +168,7 @@ REDUCE = Signature("reduce-context", Reduce, Reduced)
 LAST_RESORT = Signature("last-resort", Place, Reduced)
 END_TURN = Signature("end-turn", End, Ended)
 WRITE_NOTE = Signature("write-note", WriteNote, str)
+REVIEW_ACCESS = Signature("review-access", AccessRef, Access)
 KEEP_TURN = Signature("keep-turn", TurnRef, Kept)
 READ_ANSWER = Signature("read-answer", TurnRef, str)
 DISTIL = Signature("distil", TurnRef, int)

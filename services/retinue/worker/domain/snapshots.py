@@ -30,6 +30,7 @@ def snapshot_of(
         pre_approved=options.pre_approved,
         time_zone=turn.session.time_zone or turn.tenant_time_zone or "UTC",
         labels=turn.session.labels,
+        sender=turn.sender,
     )
     agent = snapshot.agent
     agent.model = options.model or agent.model or default_model
@@ -79,6 +80,10 @@ def _limits_of(settings: Settings) -> Limits:
 
 
 def _apply_defaults(agent: Agent, settings: Settings, interactive: bool) -> None:
+    if not agent.HasField("contact_tools"):
+        agent.contact_tools.names.extend(
+            tool.name for tool in (own_tools.ASK_USER, own_tools.UPDATE_TODOS, own_tools.EXPAND)
+        )
     if not agent.fallback_models:
         agent.fallback_models.extend(settings.fallback_models)
     if settings.max_output_tokens and not agent.model_settings.HasField("max_output_tokens"):

@@ -9,6 +9,7 @@ from retinue.api.sessions.v1.journal_pb2 import Record
 from retinue.core.records import MESSAGE_KINDS, calls_of, kind_of, payloads
 from retinue.core.results import OUTCOME_UNKNOWN
 from retinue.models.rendering import Reductions
+from retinue.worker.domain.channels import SENDER_REVOKED
 from retinue.worker.domain.context.entries import Entry
 from retinue.worker.domain.context.lessons import Lessons
 from retinue.worker.domain.turn_log import TurnLog
@@ -57,6 +58,9 @@ class Transcript:
             self._recount()
         elif kind == "context_reduced":
             self._fold_reduction(record)
+        elif record.turn_ended.reason == SENDER_REVOKED:
+            self.entries = [entry for entry in self.entries if entry.record.turn != record.turn]
+            self._recount()
         elif kind == "state_change":
             self._fold_change(record.state_change)
         elif self.doubts and record.approval_answered.approved:

@@ -36,6 +36,7 @@ class Turn:
             terms = self._progress.terms = self._progress.terms or await briefly(
                 do.BEGIN_TURN, self._ref, "begin"
             )
+            self._progress.end(terms.ending)
             clock = asyncio.create_task(self._keep_time(terms.wall_seconds))
             self._work = asyncio.create_task(self._advance())
             try:

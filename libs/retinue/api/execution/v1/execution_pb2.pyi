@@ -284,6 +284,7 @@ class RunCallRequest(_message.Message):
     WORKSPACE_FIELD_NUMBER: _builtins.int
     AGENT_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
+    GUARDED_PATHS_FIELD_NUMBER: _builtins.int
     tool: _builtins.str
     """The tool's name."""
     arguments: _builtins.str
@@ -300,6 +301,10 @@ class RunCallRequest(_message.Message):
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The session's labels, which remote tools receive."""
 
+    @_builtins.property
+    def guarded_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Globs of the files that a permission rule guards against reading. A search skips them."""
+
     def __init__(
         self,
         *,
@@ -309,10 +314,11 @@ class RunCallRequest(_message.Message):
         workspace: _builtins.str = ...,
         agent: _builtins.str = ...,
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        guarded_paths: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "arguments", b"arguments", "key", b"key", "labels", b"labels", "tool", b"tool", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "arguments", b"arguments", "guarded_paths", b"guarded_paths", "key", b"key", "labels", b"labels", "tool", b"tool", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

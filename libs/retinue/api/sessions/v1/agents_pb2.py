@@ -27,7 +27,7 @@ from retinue.api.common.v1 import auth_pb2 as retinue_dot_api_dot_common_dot_v1_
 from retinue.api.common.v1 import tools_pb2 as retinue_dot_api_dot_common_dot_v1_dot_tools__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$retinue/api/sessions/v1/agents.proto\x12\x17retinue.api.sessions.v1\x1a\x1b\x62uf/validate/validate.proto\x1a retinue/api/common/v1/auth.proto\x1a!retinue/api/common/v1/tools.proto\"\x85\x05\n\x05\x41gent\x12,\n\x04name\x18\x01 \x01(\tB\x1e\xbaH\x1br\x19\x32\x17^[a-z][a-z0-9_-]{0,47}$\x12\x10\n\x08revision\x18\x02 \x01(\x05\x12\x1f\n\x0cinstructions\x18\x03 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x10\x12\x39\n\x05model\x18\x04 \x01(\tB*\xbaH\'r%2#^([\\w-]{1,64}:[[:graph:]]{1,200})?$\x12G\n\x0f\x66\x61llback_models\x18\x05 \x03(\tB.\xbaH+\x92\x01(\x10\x08\"$r\"2 ^[\\w-]{1,64}:[[:graph:]]{1,200}$\x12>\n\x0emodel_settings\x18\x06 \x01(\x0b\x32&.retinue.api.sessions.v1.ModelSettings\x12\x31\n\x05tools\x18\x07 \x01(\x0b\x32\".retinue.api.sessions.v1.ToolNames\x12H\n\x0fpermission_mode\x18\x08 \x01(\x0e\x32%.retinue.api.common.v1.PermissionModeB\x08\xbaH\x05\x82\x01\x02\x10\x01\x12L\n\x10permission_rules\x18\t \x03(\x0b\x32\'.retinue.api.sessions.v1.PermissionRuleB\t\xbaH\x06\x92\x01\x03\x10\x80\x02\x12/\n\x06limits\x18\n \x01(\x0b\x32\x1f.retinue.api.sessions.v1.Limits\x12 \n\routput_schema\x18\x0b \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x04\x12\x39\n\x07\x63ontext\x18\x0c \x01(\x0b\x32(.retinue.api.sessions.v1.ContextSettings\"\xb1\x01\n\x0f\x43ontextSettings\x12%\n\x06policy\x18\x01 \x01(\tB\x15\xbaH\x12r\x10\x32\x0e^[\\w.-]{0,64}$\x12+\n\x05hooks\x18\x02 \x03(\tB\x1c\xbaH\x19\x92\x01\x16\x10\x10\"\x12r\x10\x32\x0e^[\\w.-]{1,64}$\x12J\n\x0foverflow_policy\x18\x03 \x01(\x0e\x32\'.retinue.api.sessions.v1.OverflowPolicyB\x08\xbaH\x05\x82\x01\x02\x10\x01\"@\n\tToolNames\x12\x33\n\x05names\x18\x01 \x03(\tB$\xbaH!\x92\x01\x1e\x10\x80\x02\"\x19r\x17\x32\x15^[a-zA-Z0-9_-]{1,64}$\"\xcc\x01\n\rModelSettings\x12\x31\n\x0btemperature\x18\x01 \x01(\x01\x42\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00\x00@)\x00\x00\x00\x00\x00\x00\x00\x00H\x00\x88\x01\x01\x12\'\n\x11max_output_tokens\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01H\x01\x88\x01\x01\x12%\n\x0fthinking_tokens\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00H\x02\x88\x01\x01\x42\x0e\n\x0c_temperatureB\x14\n\x12_max_output_tokensB\x12\n\x10_thinking_tokens\"\xfa\x04\n\x06Limits\x12\x32\n\x0cwall_seconds\x18\x01 \x01(\x01\x42\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x38\x13~A)\x00\x00\x00\x00\x00\x00\x00\x00H\x00\x88\x01\x01\x12!\n\x0bmodel_calls\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00H\x01\x88\x01\x01\x12 \n\ntool_calls\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00H\x02\x88\x01\x01\x12\"\n\x0cinput_tokens\x18\x04 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00H\x03\x88\x01\x01\x12\'\n\x11repeated_failures\x18\x05 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00H\x04\x88\x01\x01\x12\x1d\n\x07repairs\x18\x06 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00H\x05\x88\x01\x01\x12\x35\n\x0frequest_seconds\x18\x07 \x01(\x01\x42\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x18\xf5@)\x00\x00\x00\x00\x00\x00\x00\x00H\x06\x88\x01\x01\x12\x35\n\x0fsilence_seconds\x18\x08 \x01(\x01\x42\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x18\xf5@!\x00\x00\x00\x00\x00\x00\x00\x00H\x07\x88\x01\x01\x12\x33\n\rretry_seconds\x18\t \x01(\x01\x42\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x18\xf5@)\x00\x00\x00\x00\x00\x00\x00\x00H\x08\x88\x01\x01\x12\x36\n\x10\x61pproval_seconds\x18\n \x01(\x01\x42\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x38\x13~A!\x00\x00\x00\x00\x00\x00\x00\x00H\t\x88\x01\x01\x42\x0f\n\r_wall_secondsB\x0e\n\x0c_model_callsB\r\n\x0b_tool_callsB\x0f\n\r_input_tokensB\x14\n\x12_repeated_failuresB\n\n\x08_repairsB\x12\n\x10_request_secondsB\x12\n\x10_silence_secondsB\x10\n\x0e_retry_secondsB\x13\n\x11_approval_seconds\"\x9e\x03\n\x0ePermissionRule\x12@\n\x06\x65\x66\x66\x65\x63t\x18\x01 \x01(\x0e\x32#.retinue.api.sessions.v1.RuleEffectB\x0b\xbaH\x08\x82\x01\x02\x10\x01\xc8\x01\x01\x12\x18\n\x04tool\x18\x02 \x01(\tB\n\xbaH\x07r\x05\x10\x01\x18\x80\x01\x12S\n\targuments\x18\x03 \x03(\x0b\x32\x36.retinue.api.sessions.v1.PermissionRule.ArgumentsEntryB\x08\xbaH\x05\x9a\x01\x02\x10\x10\x12-\n\x0e\x61pprover_scope\x18\x04 \x01(\tB\x15\xbaH\x12r\x10\x32\x0e^[\\w.-]{0,64}$\x1a\x30\n\x0e\x41rgumentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01:z\xbaHw\x1au\n\x13\x61pprover_scope_asks\x12/approver_scope needs the effect RULE_EFFECT_ASK\x1a-this.approver_scope == \'\' || this.effect == 2\"J\n\x11\x41pplyAgentRequest\x12\x35\n\x05\x61gent\x18\x01 \x01(\x0b\x32\x1e.retinue.api.sessions.v1.AgentB\x06\xbaH\x03\xc8\x01\x01\"C\n\x12\x41pplyAgentResponse\x12-\n\x05\x61gent\x18\x01 \x01(\x0b\x32\x1e.retinue.api.sessions.v1.Agent\"?\n\x0fGetAgentRequest\x12,\n\x04name\x18\x01 \x01(\tB\x1e\xbaH\x1br\x19\x32\x17^[a-z][a-z0-9_-]{0,47}$\"A\n\x10GetAgentResponse\x12-\n\x05\x61gent\x18\x01 \x01(\x0b\x32\x1e.retinue.api.sessions.v1.Agent*\x9f\x01\n\x0eOverflowPolicy\x12\x1f\n\x1bOVERFLOW_POLICY_UNSPECIFIED\x10\x00\x12$\n OVERFLOW_POLICY_REQUEST_APPROVAL\x10\x01\x12!\n\x1dOVERFLOW_POLICY_AUTO_COMPRESS\x10\x02\x12#\n\x1fOVERFLOW_POLICY_FAIL_GRACEFULLY\x10\x03*k\n\nRuleEffect\x12\x1b\n\x17RULE_EFFECT_UNSPECIFIED\x10\x00\x12\x15\n\x11RULE_EFFECT_ALLOW\x10\x01\x12\x13\n\x0fRULE_EFFECT_ASK\x10\x02\x12\x14\n\x10RULE_EFFECT_DENY\x10\x03\x32\xfb\x01\n\x0c\x41gentService\x12w\n\nApplyAgent\x12*.retinue.api.sessions.v1.ApplyAgentRequest\x1a+.retinue.api.sessions.v1.ApplyAgentResponse\"\x10\x8a\xb2\x19\x0c\x61gents.write\x12r\n\x08GetAgent\x12(.retinue.api.sessions.v1.GetAgentRequest\x1a).retinue.api.sessions.v1.GetAgentResponse\"\x11\x8a\xb2\x19\rsessions.readb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$retinue/api/sessions/v1/agents.proto\x12\x17retinue.api.sessions.v1\x1a\x1b\x62uf/validate/validate.proto\x1a retinue/api/common/v1/auth.proto\x1a!retinue/api/common/v1/tools.proto\"\x9d\x06\n\x05\x41gent\x12,\n\x04name\x18\x01 \x01(\tB\x1e\xbaH\x1br\x19\x32\x17^[a-z][a-z0-9_-]{0,47}$\x12\x10\n\x08revision\x18\x02 \x01(\x05\x12\x1f\n\x0cinstructions\x18\x03 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x10\x12\x95\x01\n\x05model\x18\x04 \x01(\tB\x85\x01\xbaH\x81\x01\xba\x01~\n\nmodel_name\x12\x35write a model as provider:name, such as openai:gpt-4o\x1a\x39this.matches(\'^([[:word:]-]{1,64}:[[:graph:]]{1,200})?$\')\x12G\n\x0f\x66\x61llback_models\x18\x05 \x03(\tB.\xbaH+\x92\x01(\x10\x08\"$r\"2 ^[\\w-]{1,64}:[[:graph:]]{1,200}$\x12>\n\x0emodel_settings\x18\x06 \x01(\x0b\x32&.retinue.api.sessions.v1.ModelSettings\x12\x31\n\x05tools\x18\x07 \x01(\x0b\x32\".retinue.api.sessions.v1.ToolNames\x12H\n\x0fpermission_mode\x18\x08 \x01(\x0e\x32%.retinue.api.common.v1.PermissionModeB\x08\xbaH\x05\x82\x01\x02\x10\x01\x12L\n\x10permission_rules\x18\t \x03(\x0b\x32\'.retinue.api.sessions.v1.PermissionRuleB\t\xbaH\x06\x92\x01\x03\x10\x80\x02\x12/\n\x06limits\x18\n \x01(\x0b\x32\x1f.retinue.api.sessions.v1.Limits\x12 \n\routput_schema\x18\x0b \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x04\x12\x39\n\x07\x63ontext\x18\x0c \x01(\x0b\x32(.retinue.api.sessions.v1.ContextSettings\x12\x39\n\rcontact_tools\x18\r \x01(\x0b\x32\".retinue.api.sessions.v1.ToolNames\"\xb1\x01\n\x0f\x43ontextSettings\x12%\n\x06policy\x18\x01 \x01(\tB\x15\xbaH\x12r\x10\x32\x0e^[\\w.-]{0,64}$\x12+\n\x05hooks\x18\x02 \x03(\tB\x1c\xbaH\x19\x92\x01\x16\x10\x10\"\x12r\x10\x32\x0e^[\\w.-]{1,64}$\x12J\n\x0foverflow_policy\x18\x03 \x01(\x0e\x32\'.retinue.api.sessions.v1.OverflowPolicyB\x08\xbaH\x05\x82\x01\x02\x10\x01\"@\n\tToolNames\x12\x33\n\x05names\x18\x01 \x03(\tB$\xbaH!\x92\x01\x1e\x10\x80\x02\"\x19r\x17\x32\x15^[a-zA-Z0-9_-]{1,64}$\"\xcc\x01\n\rModelSettings\x12\x31\n\x0btemperature\x18\x01 \x01(\x01\x42\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00\x00@)\x00\x00\x00\x00\x00\x00\x00\x00H\x00\x88\x01\x01\x12\'\n\x11max_output_tokens\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01H\x01\x88\x01\x01\x12%\n\x0fthinking_tokens\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00H\x02\x88\x01\x01\x42\x0e\n\x0c_temperatureB\x14\n\x12_max_output_tokensB\x12\n\x10_thinking_tokens\"\xfa\x04\n\x06Limits\x12\x32\n\x0cwall_seconds\x18\x01 \x01(\x01\x42\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x38\x13~A)\x00\x00\x00\x00\x00\x00\x00\x00H\x00\x88\x01\x01\x12!\n\x0bmodel_calls\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00H\x01\x88\x01\x01\x12 \n\ntool_calls\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00H\x02\x88\x01\x01\x12\"\n\x0cinput_tokens\x18\x04 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00H\x03\x88\x01\x01\x12\'\n\x11repeated_failures\x18\x05 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00H\x04\x88\x01\x01\x12\x1d\n\x07repairs\x18\x06 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00H\x05\x88\x01\x01\x12\x35\n\x0frequest_seconds\x18\x07 \x01(\x01\x42\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x18\xf5@)\x00\x00\x00\x00\x00\x00\x00\x00H\x06\x88\x01\x01\x12\x35\n\x0fsilence_seconds\x18\x08 \x01(\x01\x42\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x18\xf5@!\x00\x00\x00\x00\x00\x00\x00\x00H\x07\x88\x01\x01\x12\x33\n\rretry_seconds\x18\t \x01(\x01\x42\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x18\xf5@)\x00\x00\x00\x00\x00\x00\x00\x00H\x08\x88\x01\x01\x12\x36\n\x10\x61pproval_seconds\x18\n \x01(\x01\x42\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x38\x13~A!\x00\x00\x00\x00\x00\x00\x00\x00H\t\x88\x01\x01\x42\x0f\n\r_wall_secondsB\x0e\n\x0c_model_callsB\r\n\x0b_tool_callsB\x0f\n\r_input_tokensB\x14\n\x12_repeated_failuresB\n\n\x08_repairsB\x12\n\x10_request_secondsB\x12\n\x10_silence_secondsB\x10\n\x0e_retry_secondsB\x13\n\x11_approval_seconds\"\x9e\x03\n\x0ePermissionRule\x12@\n\x06\x65\x66\x66\x65\x63t\x18\x01 \x01(\x0e\x32#.retinue.api.sessions.v1.RuleEffectB\x0b\xbaH\x08\x82\x01\x02\x10\x01\xc8\x01\x01\x12\x18\n\x04tool\x18\x02 \x01(\tB\n\xbaH\x07r\x05\x10\x01\x18\x80\x01\x12S\n\targuments\x18\x03 \x03(\x0b\x32\x36.retinue.api.sessions.v1.PermissionRule.ArgumentsEntryB\x08\xbaH\x05\x9a\x01\x02\x10\x10\x12-\n\x0e\x61pprover_scope\x18\x04 \x01(\tB\x15\xbaH\x12r\x10\x32\x0e^[\\w.-]{0,64}$\x1a\x30\n\x0e\x41rgumentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01:z\xbaHw\x1au\n\x13\x61pprover_scope_asks\x12/approver_scope needs the effect RULE_EFFECT_ASK\x1a-this.approver_scope == \'\' || this.effect == 2\"J\n\x11\x41pplyAgentRequest\x12\x35\n\x05\x61gent\x18\x01 \x01(\x0b\x32\x1e.retinue.api.sessions.v1.AgentB\x06\xbaH\x03\xc8\x01\x01\"C\n\x12\x41pplyAgentResponse\x12-\n\x05\x61gent\x18\x01 \x01(\x0b\x32\x1e.retinue.api.sessions.v1.Agent\"?\n\x0fGetAgentRequest\x12,\n\x04name\x18\x01 \x01(\tB\x1e\xbaH\x1br\x19\x32\x17^[a-z][a-z0-9_-]{0,47}$\"A\n\x10GetAgentResponse\x12-\n\x05\x61gent\x18\x01 \x01(\x0b\x32\x1e.retinue.api.sessions.v1.Agent\"\x13\n\x11ListAgentsRequest\"#\n\x12ListAgentsResponse\x12\r\n\x05names\x18\x01 \x03(\t*\x9f\x01\n\x0eOverflowPolicy\x12\x1f\n\x1bOVERFLOW_POLICY_UNSPECIFIED\x10\x00\x12$\n OVERFLOW_POLICY_REQUEST_APPROVAL\x10\x01\x12!\n\x1dOVERFLOW_POLICY_AUTO_COMPRESS\x10\x02\x12#\n\x1fOVERFLOW_POLICY_FAIL_GRACEFULLY\x10\x03*k\n\nRuleEffect\x12\x1b\n\x17RULE_EFFECT_UNSPECIFIED\x10\x00\x12\x15\n\x11RULE_EFFECT_ALLOW\x10\x01\x12\x13\n\x0fRULE_EFFECT_ASK\x10\x02\x12\x14\n\x10RULE_EFFECT_DENY\x10\x03\x32\xf5\x02\n\x0c\x41gentService\x12w\n\nApplyAgent\x12*.retinue.api.sessions.v1.ApplyAgentRequest\x1a+.retinue.api.sessions.v1.ApplyAgentResponse\"\x10\x8a\xb2\x19\x0c\x61gents.write\x12r\n\x08GetAgent\x12(.retinue.api.sessions.v1.GetAgentRequest\x1a).retinue.api.sessions.v1.GetAgentResponse\"\x11\x8a\xb2\x19\rsessions.read\x12x\n\nListAgents\x12*.retinue.api.sessions.v1.ListAgentsRequest\x1a+.retinue.api.sessions.v1.ListAgentsResponse\"\x11\x8a\xb2\x19\rsessions.readb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,7 +39,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_AGENT'].fields_by_name['instructions']._loaded_options = None
   _globals['_AGENT'].fields_by_name['instructions']._serialized_options = b'\272H\006r\004(\200\200\020'
   _globals['_AGENT'].fields_by_name['model']._loaded_options = None
-  _globals['_AGENT'].fields_by_name['model']._serialized_options = b'\272H\'r%2#^([\\w-]{1,64}:[[:graph:]]{1,200})?$'
+  _globals['_AGENT'].fields_by_name['model']._serialized_options = b'\272H\201\001\272\001~\n\nmodel_name\0225write a model as provider:name, such as openai:gpt-4o\0329this.matches(\'^([[:word:]-]{1,64}:[[:graph:]]{1,200})?$\')'
   _globals['_AGENT'].fields_by_name['fallback_models']._loaded_options = None
   _globals['_AGENT'].fields_by_name['fallback_models']._serialized_options = b'\272H+\222\001(\020\010\"$r\"2 ^[\\w-]{1,64}:[[:graph:]]{1,200}$'
   _globals['_AGENT'].fields_by_name['permission_mode']._loaded_options = None
@@ -102,32 +102,38 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_AGENTSERVICE'].methods_by_name['ApplyAgent']._serialized_options = b'\212\262\031\014agents.write'
   _globals['_AGENTSERVICE'].methods_by_name['GetAgent']._loaded_options = None
   _globals['_AGENTSERVICE'].methods_by_name['GetAgent']._serialized_options = b'\212\262\031\rsessions.read'
-  _globals['_OVERFLOWPOLICY']._serialized_start=2596
-  _globals['_OVERFLOWPOLICY']._serialized_end=2755
-  _globals['_RULEEFFECT']._serialized_start=2757
-  _globals['_RULEEFFECT']._serialized_end=2864
+  _globals['_AGENTSERVICE'].methods_by_name['ListAgents']._loaded_options = None
+  _globals['_AGENTSERVICE'].methods_by_name['ListAgents']._serialized_options = b'\212\262\031\rsessions.read'
+  _globals['_OVERFLOWPOLICY']._serialized_start=2806
+  _globals['_OVERFLOWPOLICY']._serialized_end=2965
+  _globals['_RULEEFFECT']._serialized_start=2967
+  _globals['_RULEEFFECT']._serialized_end=3074
   _globals['_AGENT']._serialized_start=164
-  _globals['_AGENT']._serialized_end=809
-  _globals['_CONTEXTSETTINGS']._serialized_start=812
-  _globals['_CONTEXTSETTINGS']._serialized_end=989
-  _globals['_TOOLNAMES']._serialized_start=991
-  _globals['_TOOLNAMES']._serialized_end=1055
-  _globals['_MODELSETTINGS']._serialized_start=1058
-  _globals['_MODELSETTINGS']._serialized_end=1262
-  _globals['_LIMITS']._serialized_start=1265
-  _globals['_LIMITS']._serialized_end=1899
-  _globals['_PERMISSIONRULE']._serialized_start=1902
-  _globals['_PERMISSIONRULE']._serialized_end=2316
-  _globals['_PERMISSIONRULE_ARGUMENTSENTRY']._serialized_start=2144
-  _globals['_PERMISSIONRULE_ARGUMENTSENTRY']._serialized_end=2192
-  _globals['_APPLYAGENTREQUEST']._serialized_start=2318
-  _globals['_APPLYAGENTREQUEST']._serialized_end=2392
-  _globals['_APPLYAGENTRESPONSE']._serialized_start=2394
-  _globals['_APPLYAGENTRESPONSE']._serialized_end=2461
-  _globals['_GETAGENTREQUEST']._serialized_start=2463
-  _globals['_GETAGENTREQUEST']._serialized_end=2526
-  _globals['_GETAGENTRESPONSE']._serialized_start=2528
-  _globals['_GETAGENTRESPONSE']._serialized_end=2593
-  _globals['_AGENTSERVICE']._serialized_start=2867
-  _globals['_AGENTSERVICE']._serialized_end=3118
+  _globals['_AGENT']._serialized_end=961
+  _globals['_CONTEXTSETTINGS']._serialized_start=964
+  _globals['_CONTEXTSETTINGS']._serialized_end=1141
+  _globals['_TOOLNAMES']._serialized_start=1143
+  _globals['_TOOLNAMES']._serialized_end=1207
+  _globals['_MODELSETTINGS']._serialized_start=1210
+  _globals['_MODELSETTINGS']._serialized_end=1414
+  _globals['_LIMITS']._serialized_start=1417
+  _globals['_LIMITS']._serialized_end=2051
+  _globals['_PERMISSIONRULE']._serialized_start=2054
+  _globals['_PERMISSIONRULE']._serialized_end=2468
+  _globals['_PERMISSIONRULE_ARGUMENTSENTRY']._serialized_start=2296
+  _globals['_PERMISSIONRULE_ARGUMENTSENTRY']._serialized_end=2344
+  _globals['_APPLYAGENTREQUEST']._serialized_start=2470
+  _globals['_APPLYAGENTREQUEST']._serialized_end=2544
+  _globals['_APPLYAGENTRESPONSE']._serialized_start=2546
+  _globals['_APPLYAGENTRESPONSE']._serialized_end=2613
+  _globals['_GETAGENTREQUEST']._serialized_start=2615
+  _globals['_GETAGENTREQUEST']._serialized_end=2678
+  _globals['_GETAGENTRESPONSE']._serialized_start=2680
+  _globals['_GETAGENTRESPONSE']._serialized_end=2745
+  _globals['_LISTAGENTSREQUEST']._serialized_start=2747
+  _globals['_LISTAGENTSREQUEST']._serialized_end=2766
+  _globals['_LISTAGENTSRESPONSE']._serialized_start=2768
+  _globals['_LISTAGENTSRESPONSE']._serialized_end=2803
+  _globals['_AGENTSERVICE']._serialized_start=3077
+  _globals['_AGENTSERVICE']._serialized_end=3450
 # @@protoc_insertion_point(module_scope)

@@ -94,6 +94,7 @@ class Agent(_message.Message):
     LIMITS_FIELD_NUMBER: _builtins.int
     OUTPUT_SCHEMA_FIELD_NUMBER: _builtins.int
     CONTEXT_FIELD_NUMBER: _builtins.int
+    CONTACT_TOOLS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Unique within the tenant."""
     revision: _builtins.int
@@ -130,6 +131,12 @@ class Agent(_message.Message):
     def context(self) -> Global___ContextSettings:
         """How its requests are put together."""
 
+    @_builtins.property
+    def contact_tools(self) -> Global___ToolNames:
+        """The tools that a contact's turn may call as the guardian's would. Any other call asks the guardian.
+        Unset means `ask_user`, `update_todos` and `expand_tool_output`.
+        """
+
     def __init__(
         self,
         *,
@@ -145,10 +152,11 @@ class Agent(_message.Message):
         limits: Global___Limits | None = ...,
         output_schema: _builtins.str = ...,
         context: Global___ContextSettings | None = ...,
+        contact_tools: Global___ToolNames | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["context", b"context", "limits", b"limits", "model_settings", b"model_settings", "tools", b"tools"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["contact_tools", b"contact_tools", "context", b"context", "limits", b"limits", "model_settings", b"model_settings", "tools", b"tools"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["context", b"context", "fallback_models", b"fallback_models", "instructions", b"instructions", "limits", b"limits", "model", b"model", "model_settings", b"model_settings", "name", b"name", "output_schema", b"output_schema", "permission_mode", b"permission_mode", "permission_rules", b"permission_rules", "revision", b"revision", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["contact_tools", b"contact_tools", "context", b"context", "fallback_models", b"fallback_models", "instructions", b"instructions", "limits", b"limits", "model", b"model", "model_settings", b"model_settings", "name", b"name", "output_schema", b"output_schema", "permission_mode", b"permission_mode", "permission_rules", b"permission_rules", "revision", b"revision", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -497,3 +505,44 @@ class GetAgentResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetAgentResponse: _TypeAlias = GetAgentResponse  # noqa: Y015
+
+@_typing.final
+class ListAgentsRequest(_message.Message):
+    """Asks for the agents."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListAgentsRequest: _TypeAlias = ListAgentsRequest  # noqa: Y015
+
+@_typing.final
+class ListAgentsResponse(_message.Message):
+    """The agents."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Their names, sorted."""
+
+    def __init__(
+        self,
+        *,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListAgentsResponse: _TypeAlias = ListAgentsResponse  # noqa: Y015

@@ -45,6 +45,11 @@ class AgentServiceStub(object):
                 request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.GetAgentRequest.SerializeToString,
                 response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.GetAgentResponse.FromString,
                 _registered_method=True)
+        self.ListAgents = channel.unary_unary(
+                '/retinue.api.sessions.v1.AgentService/ListAgents',
+                request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.ListAgentsRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.ListAgentsResponse.FromString,
+                _registered_method=True)
 
 
 class AgentServiceServicer(object):
@@ -65,6 +70,13 @@ class AgentServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListAgents(self, request, context):
+        """Lists the names of the tenant's agents, the built-in ones included.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AgentServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -77,6 +89,11 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     servicer.GetAgent,
                     request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.GetAgentRequest.FromString,
                     response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.GetAgentResponse.SerializeToString,
+            ),
+            'ListAgents': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAgents,
+                    request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.ListAgentsRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.ListAgentsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -134,6 +151,33 @@ class AgentService(object):
             '/retinue.api.sessions.v1.AgentService/GetAgent',
             retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.GetAgentRequest.SerializeToString,
             retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.GetAgentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListAgents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.sessions.v1.AgentService/ListAgents',
+            retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.ListAgentsRequest.SerializeToString,
+            retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.ListAgentsResponse.FromString,
             options,
             channel_credentials,
             insecure,

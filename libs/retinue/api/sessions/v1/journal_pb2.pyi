@@ -280,22 +280,28 @@ class Provenance(_message.Message):
     TRUST_FIELD_NUMBER: _builtins.int
     ACTOR_FIELD_NUMBER: _builtins.int
     CHANNEL_FIELD_NUMBER: _builtins.int
+    CONTACT_CHANNEL_FIELD_NUMBER: _builtins.int
     trust: Global___TrustClass.ValueType
     """The sender's class; for a turn's own records, that of the message which started the turn."""
     actor: _builtins.str
-    """The subject of the token that caused the record; empty for what Retinue wrote itself."""
+    """The subject of the token that caused the record, or a channel's sender as `type:id`; empty for what
+    Retinue wrote itself.
+    """
     channel: _builtins.str
-    """The way it arrived, such as `api` or `import`; empty for what Retinue wrote itself."""
+    """The way it arrived, such as `api`, `import` or `telegram`; empty for what Retinue wrote itself."""
+    contact_channel: _builtins.str
+    """For a message that came over a channel: the id of the sender's channel in contacts."""
     def __init__(
         self,
         *,
         trust: Global___TrustClass.ValueType = ...,
         actor: _builtins.str = ...,
         channel: _builtins.str = ...,
+        contact_channel: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "channel", b"channel", "trust", b"trust"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "channel", b"channel", "contact_channel", b"contact_channel", "trust", b"trust"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -575,7 +581,7 @@ class ApprovalAsked(_message.Message):
     id: _builtins.str
     """Pass this to ResolveApproval."""
     cause: _builtins.str
-    """Why it asks: `mode`, `rule`, `private_session`, `repeats_unknown_call` or `context_overflow`."""
+    """Why it asks: `mode`, `rule`, `private_session`, `contact`, `repeats_unknown_call` or `context_overflow`."""
     approver_scope: _builtins.str
     """If set, only a holder of the scope `approve:<this>` can answer, and the guardian cannot."""
     @_builtins.property

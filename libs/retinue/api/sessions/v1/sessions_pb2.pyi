@@ -150,6 +150,8 @@ class Session(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
     TIME_ZONE_FIELD_NUMBER: _builtins.int
+    CHANNEL_TYPE_FIELD_NUMBER: _builtins.int
+    CHAT_ID_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Assigned by the service; it starts with `ses_`."""
     name: _builtins.str
@@ -176,6 +178,10 @@ class Session(_message.Message):
     """The number of the latest turn."""
     time_zone: _builtins.str
     """Its IANA time zone; empty means the tenant's."""
+    channel_type: _builtins.str
+    """For the session of a chat on a channel: the type of that channel."""
+    chat_id: _builtins.str
+    """For the session of a chat: the chat's id there."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The caller's labels."""
@@ -207,10 +213,12 @@ class Session(_message.Message):
         create_time: _timestamp_pb2.Timestamp | None = ...,
         update_time: _timestamp_pb2.Timestamp | None = ...,
         time_zone: _builtins.str = ...,
+        channel_type: _builtins.str = ...,
+        chat_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_turn", b"active_turn", "agent", b"agent", "context_revision", b"context_revision", "create_time", b"create_time", "generation", b"generation", "head_seq", b"head_seq", "id", b"id", "labels", b"labels", "last_turn", b"last_turn", "name", b"name", "revision", b"revision", "status", b"status", "time_zone", b"time_zone", "type", b"type", "update_time", b"update_time", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_turn", b"active_turn", "agent", b"agent", "channel_type", b"channel_type", "chat_id", b"chat_id", "context_revision", b"context_revision", "create_time", b"create_time", "generation", b"generation", "head_seq", b"head_seq", "id", b"id", "labels", b"labels", "last_turn", b"last_turn", "name", b"name", "revision", b"revision", "status", b"status", "time_zone", b"time_zone", "type", b"type", "update_time", b"update_time", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -105,6 +105,9 @@ class TurnSnapshot(_message.Message):
     PRE_APPROVED_FIELD_NUMBER: _builtins.int
     TIME_ZONE_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
+    SENDER_FIELD_NUMBER: _builtins.int
+    CHANNEL_GUIDANCE_FIELD_NUMBER: _builtins.int
+    ONBOARDING_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
     """The session's workspace."""
     private: _builtins.bool
@@ -115,6 +118,10 @@ class TurnSnapshot(_message.Message):
     """Whether the guardian approved this turn's calls in advance."""
     time_zone: _builtins.str
     """The session's time zone, else the tenant's, else UTC."""
+    channel_guidance: _builtins.str
+    """For a message that came over a channel: how to write there, and to whom."""
+    onboarding: _builtins.str
+    """For the guardian on such a channel, until their onboarding is done: what to do meanwhile."""
     @_builtins.property
     def agent(self) -> _agents_pb2.Agent:
         """The agent, with the installation's defaults and the caller's choices applied."""
@@ -131,6 +138,10 @@ class TurnSnapshot(_message.Message):
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The session's labels."""
 
+    @_builtins.property
+    def sender(self) -> _journal_pb2.Provenance:
+        """Who sent the message that began the turn."""
+
     def __init__(
         self,
         *,
@@ -143,10 +154,13 @@ class TurnSnapshot(_message.Message):
         pre_approved: _builtins.bool = ...,
         time_zone: _builtins.str = ...,
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        sender: _journal_pb2.Provenance | None = ...,
+        channel_guidance: _builtins.str = ...,
+        onboarding: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "sender", b"sender"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "client_tool_seconds", b"client_tool_seconds", "interactive", b"interactive", "labels", b"labels", "pre_approved", b"pre_approved", "private", b"private", "time_zone", b"time_zone", "tools", b"tools", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "channel_guidance", b"channel_guidance", "client_tool_seconds", b"client_tool_seconds", "interactive", b"interactive", "labels", b"labels", "onboarding", b"onboarding", "pre_approved", b"pre_approved", "private", b"private", "sender", b"sender", "time_zone", b"time_zone", "tools", b"tools", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -187,6 +201,7 @@ class DescribeTurnResponse(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     SNAPSHOT_FIELD_NUMBER: _builtins.int
     TENANT_TIME_ZONE_FIELD_NUMBER: _builtins.int
+    SENDER_FIELD_NUMBER: _builtins.int
     tenant_time_zone: _builtins.str
     """The tenant's time zone, if it has one."""
     @_builtins.property
@@ -205,6 +220,10 @@ class DescribeTurnResponse(_message.Message):
     def snapshot(self) -> Global___TurnSnapshot:
         """Set once the turn has begun."""
 
+    @_builtins.property
+    def sender(self) -> _journal_pb2.Provenance:
+        """Who sent the message that began it."""
+
     def __init__(
         self,
         *,
@@ -213,10 +232,11 @@ class DescribeTurnResponse(_message.Message):
         options: _sessions_pb2.TurnOptions | None = ...,
         snapshot: Global___TurnSnapshot | None = ...,
         tenant_time_zone: _builtins.str = ...,
+        sender: _journal_pb2.Provenance | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "options", b"options", "session", b"session", "snapshot", b"snapshot"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "options", b"options", "sender", b"sender", "session", b"session", "snapshot", b"snapshot"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "options", b"options", "session", b"session", "snapshot", b"snapshot", "tenant_time_zone", b"tenant_time_zone"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "options", b"options", "sender", b"sender", "session", b"session", "snapshot", b"snapshot", "tenant_time_zone", b"tenant_time_zone"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,7 +1,8 @@
 """Everything that could go into a request, in the order in which it would."""
 
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -11,7 +12,7 @@ from retinue.api.sessions.v1.turns_pb2 import TurnSnapshot
 from retinue.core.context import Candidate
 from retinue.models.rendering import tools_text
 from retinue.worker.domain.context.blocks import MINIMUM, Block
-from retinue.worker.domain.context.entries import Item
+from retinue.worker.domain.context.entries import Entry, Item
 from retinue.worker.domain.context.estimates import MESSAGE_TOKENS, text_tokens
 from retinue.worker.domain.transcript import Transcript
 
@@ -57,18 +58,28 @@ def gather(transcript: Transcript, blocks: Sequence[Block]) -> Gathered:
             # A block whose message has been summarised goes after the summary.
             placed[block.anchor if block.anchor in anchors else 0].append(item)
     items += [each.item(reductions, pb.ORIGIN_KNOWLEDGE, False) for each in transcript.knowledge]
-    if summary := transcript.summary:
-        covers_this_turn = summary.record.summary.last_seq > started
-        items.append(summary.item(reductions, pb.ORIGIN_SUMMARY, covers_this_turn))
-    items += placed[0]
-    for entry in transcript.entries:
+    # A message that a summary keeps comes before it. After it, it would read as a request to start over.
+    summary = transcript.summary
+    covered = summary.record.summary.last_seq if summary else 0
+    kept = bisect_right(transcript.entries, covered, key=lambda entry: entry.seq)
+    items += _messages(transcript, transcript.entries[:kept], placed)
+    items += [summary.item(reductions, pb.ORIGIN_SUMMARY, covered > started)] if summary else []
+    items += placed[0] + _messages(transcript, transcript.entries[kept:], placed)
+    return Gathered(items, withheld)
+
+
+def _messages(
+    transcript: Transcript, entries: Sequence[Entry], placed: Mapping[int, list[Item]]
+) -> list[Item]:
+    reductions, started, items = transcript.reductions, transcript.turn.started.seq, list[Item]()
+    for entry in entries:
         if entry.seq < started:
             items.append(entry.item(reductions, pb.ORIGIN_CONVERSATION, False))
             continue
         item = entry.item(reductions, pb.ORIGIN_CURRENT_TURN, True)
         beside = placed.get(entry.seq, ())
         items += [*beside, item] if entry.kind == "user_message" else [item, *beside]
-    return Gathered(items, withheld)
+    return items
 
 
 def _block_item(block: Block, index: int) -> Item:

@@ -7,11 +7,9 @@ from retinue.api.execution.v1.workspaces_pb2 import Workspace
 from retinue.api.memory.v1.recall_pb2 import Audience
 from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_GUARDIAN
 from retinue.core.ids import derived_id
+from retinue.core.labels import is_shared
 from retinue.core.workflows import TurnRef
 from retinue.worker.domain.transcript import Transcript
-
-SHARED_LABEL = "shared"
-"""Set to `true` on a session that others read without having spoken in it."""
 
 
 def audience_of(
@@ -22,7 +20,7 @@ def audience_of(
         turn=ref.turn,
         trust=transcript.turn.started.provenance.trust,
         private=private,
-        shared=transcript.others_spoke or labels.get(SHARED_LABEL) == "true",
+        shared=transcript.others_spoke or is_shared(labels),
     )
 
 

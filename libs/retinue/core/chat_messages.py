@@ -7,10 +7,14 @@ from typing import Any
 
 from retinue.api.common.v1.parts_pb2 import Blob, Part, Text, ToolCall, ToolResult
 from retinue.api.sessions.v1.journal_pb2 import AssistantMessage, Knowledge, Record, UserMessage
+from retinue.core.errors import InvalidArgument
 from retinue.core.records import text_of, text_part
-from retinue.sessions.domain.history import refusal
 
 _DATA_URL = re.compile(r"data:([^;,]+)(?:;[^;,]+)*;base64,")
+
+
+def refusal(place: str, problem: str) -> InvalidArgument:
+    return InvalidArgument(f"{place}: {problem}; nothing was imported", "INVALID_HISTORY")
 
 
 def record_of(place: str, message: Any) -> Record | None:
@@ -70,6 +74,8 @@ def _blob(url: str, name: str = "") -> Blob:
 
 
 def _call(call: dict[str, Any]) -> Part:
+    if not call["function"]["name"]:
+        raise ValueError("a tool call has no name")
     arguments = call["function"].get("arguments") or "{}"
     text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
     return Part(

@@ -1,0 +1,76 @@
+"""Who may speak, how an agent writes to them, and what leaves by webhook."""
+
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, HttpUrl, SecretStr, model_validator
+
+from retinue.core import webhooks
+from retinue.core.errors import InvalidArgument
+from retinue.runtime.settings.section import DAY, Section
+
+
+def _usable(secret: SecretStr) -> SecretStr:
+    try:
+        webhooks.key_of(secret.get_secret_value())
+    except InvalidArgument as error:
+        raise ValueError(error.message) from None
+    return secret
+
+
+WebhookSecret = Annotated[SecretStr, AfterValidator(_usable)]
+
+
+class Contacts(Section):
+    agent: str = Field("assistant", pattern=r"^[a-z][a-z0-9_-]{0,47}$")
+    """The agent of the sessions that messages from channels go to."""
+    secret_key: SecretStr | None = Field(None, min_length=32)
+    """Hashes codes and invites, and encrypts the outbox and webhook secrets. Unset: the signing key."""
+    phone_region: str = Field("US", pattern=r"^[A-Z]{2}$")
+    """The country of a phone number that is typed without its country code."""
+    request_seconds: float = Field(1800, gt=0, le=365 * DAY)
+    """How long an access request waits for the guardian."""
+    code_seconds: float = Field(600, gt=0, le=DAY)
+    """How long a code is good."""
+    max_failures: int = Field(5, ge=1)
+    """This many wrong codes within `failure_seconds` lock a sender out."""
+    failure_seconds: float = Field(900, gt=0, le=DAY)
+    """How long a wrong code counts."""
+    lockout_seconds: float = Field(1800, gt=0, le=DAY)
+    """How long a lock-out lasts."""
+    max_open_requests: int = Field(100, ge=1)
+    """A tenant's open access requests. Past this many, strangers are refused and the guardian is not told."""
+    max_held_messages: int = Field(100, ge=1)
+    """How many of one chat's messages may wait for the guardian."""
+    onboarding_messages: int = Field(5, ge=0)
+    """The guardian's onboarding counts as done after this many messages; with 0, only when you say so."""
+    guidance: dict[str, str] = {}
+    """How the agent should write, by type of channel. It replaces what is built in."""
+    onboarding: dict[str, str] = {}
+    """What the agent does until the guardian's onboarding is done, by type of channel. Likewise."""
+    delivery_seconds: float = Field(15, gt=0, le=300)
+    """How long a webhook may take to answer."""
+    retry_seconds: float = Field(3 * DAY, gt=0, le=30 * DAY)
+    """How long a delivery is tried."""
+    event_url: HttpUrl | None = None
+    """The installation's event webhook, which hears of every turn's end and every wait."""
+    event_secret: WebhookSecret | None = None
+    """What its deliveries are signed with: `whsec_` and 24 to 64 bytes in base64."""
+
+    @model_validator(mode="after")
+    def _events_are_signed(self) -> Self:
+        if self.event_url and not self.event_secret:
+            raise ValueError("event_url needs event_secret")
+        return self
+
+
+class Telegram(Section):
+    listen: str = Field("127.0.0.1:7830", pattern=r"^\S+:\d{1,5}$")
+    """Where `retinue telegram` serves HTTP."""
+    bot_token: SecretStr | None = None
+    """The bot's token."""
+    secret_token: SecretStr | None = Field(None, min_length=16)
+    """The `secret_token` that was given to Telegram's `setWebhook`."""
+    webhook_secret: WebhookSecret | None = None
+    """The secret of the tenant's webhook, which `retinue contacts webhook set` prints."""
+    api_url: str = Field("https://api.telegram.org", pattern=r"^https?://\S+$")
+    """The Bot API server."""

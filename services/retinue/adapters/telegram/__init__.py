@@ -1,0 +1,1 @@
+"""The adapter for the Telegram Bot API."""

@@ -1,0 +1,1 @@
+"""The contacts service: who is speaking, the ways in, and the outbox."""

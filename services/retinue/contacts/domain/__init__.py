@@ -1,0 +1,1 @@
+"""The rules of identity, trust and verification, with no I/O."""

@@ -1,0 +1,1 @@
+"""The tables of the schema `contacts`, and what is done with each."""

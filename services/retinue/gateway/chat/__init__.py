@@ -1,0 +1,1 @@
+"""Speaking to an agent in the dialect of OpenAI's chat completions."""

@@ -1,0 +1,101 @@
+"""A turn's events as a chat completion, whole or in chunks."""
+
+import json
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from typing import Any
+
+from retinue.api.common.v1.parts_pb2 import Usage
+from retinue.api.sessions.v1.journal_pb2 import TURN_STATUS_COMPLETED, Delta, Record
+from retinue.clients.narration import Narration
+from retinue.core.errors import RetinueError
+from retinue.core.records import add_usage
+from retinue.gateway.chat.requests import Waiting
+from retinue.gateway.errors import TurnFailed, refusal_for
+
+
+class Reply:
+    """It ends with the turn, or with the first call of one of the caller's functions."""
+
+    def __init__(self, agent: str, session: str, events: AsyncGenerator[Record | Delta]) -> None:
+        self._events, self._session = events, session
+        self._envelope = {
+            "id": f"chatcmpl-{session}-{time.time_ns()}",
+            "created": int(time.time()),
+            "model": agent,
+        }
+        self._usage, self._last = Usage(), Record()
+
+    async def whole(self) -> dict[str, Any]:
+        said = "".join([text async for text in self._texts()])
+        calls = self._calls()
+        content = (said or None) if calls else self._last.turn_ended.answer.value
+        message = {"role": "assistant", "content": content} | ({"tool_calls": calls} if calls else {})
+        choice = {"index": 0, "message": message, "finish_reason": self._finish_reason()}
+        return self._envelope | {"object": "chat.completion", "choices": [choice], "usage": self._counted()}
+
+    async def chunks(self, *, with_usage: bool, only_answer: bool) -> AsyncIterator[str]:
+        """With `only_answer`, nothing is sent of what the agent says on its way, which would spoil JSON."""
+        yield self._chunk({"role": "assistant", "content": ""})
+        try:
+            async for text in self._texts():
+                if not only_answer:
+                    yield self._chunk({"content": text})
+        except RetinueError as error:
+            yield _event(refusal_for(error).model_dump())
+            return
+        if calls := self._calls():
+            yield self._chunk({"tool_calls": [{"index": 0} | calls[0]]})
+        elif only_answer:
+            yield self._chunk({"content": self._last.turn_ended.answer.value})
+        yield self._chunk({}, self._finish_reason())
+        if with_usage:
+            yield _event(
+                self._envelope | {"object": "chat.completion.chunk", "choices": [], "usage": self._counted()}
+            )
+        yield "data: [DONE]\n\n"
+
+    async def _texts(self) -> AsyncIterator[str]:
+        narration = Narration()
+        async with aclosing(self._events) as events:
+            async for event in events:
+                if text := narration.feed(event):
+                    yield text
+                if isinstance(event, Record):
+                    self._last = event
+                    add_usage(self._usage, event.assistant_message.usage)
+                    add_usage(self._usage, event.summary.usage)
+                    if event.HasField("client_tool_called") or event.HasField("turn_ended"):
+                        break
+        ended = self._last.turn_ended
+        if not self._calls() and ended.status != TURN_STATUS_COMPLETED:
+            raise TurnFailed(ended.message or "the turn has already ended", ended.reason.upper())
+
+    def _calls(self) -> list[dict[str, Any]]:
+        if not self._last.HasField("client_tool_called"):
+            return []
+        called = self._last.client_tool_called
+        name = Waiting(called.id, self._session, self._last.turn, self._last.seq).call_id
+        function = {"name": called.call.name, "arguments": called.call.arguments.value}
+        return [{"id": name, "type": "function", "function": function}]
+
+    def _finish_reason(self) -> str:
+        return "tool_calls" if self._calls() else "stop"
+
+    def _counted(self) -> dict[str, Any]:
+        usage = self._usage
+        return {
+            "prompt_tokens": usage.input_tokens,
+            "completion_tokens": usage.output_tokens,
+            "total_tokens": usage.input_tokens + usage.output_tokens,
+            "prompt_tokens_details": {"cached_tokens": usage.cache_read_tokens},
+        }
+
+    def _chunk(self, delta: dict[str, Any], finish_reason: str | None = None) -> str:
+        choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
+        return _event(self._envelope | {"object": "chat.completion.chunk", "choices": [choice]})
+
+
+def _event(value: object) -> str:
+    return f"data: {json.dumps(value)}\n\n"

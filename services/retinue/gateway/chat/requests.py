@@ -1,0 +1,100 @@
+"""What a chat completion asks for, as a session's history and a message."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from retinue.api.common.v1.parts_pb2 import ToolResult
+from retinue.api.common.v1.tools_pb2 import ToolSpec
+from retinue.api.sessions.v1 import sessions_pb2 as pb
+from retinue.api.sessions.v1.journal_pb2 import Record
+from retinue.core.chat_messages import record_of
+from retinue.core.errors import InvalidArgument
+from retinue.core.records import blobs_of, text_of
+
+_CALL_ID = re.compile(r"(cli_[0-9a-f]{24})-(ses_[0-9a-f]{24})-(\d{1,9})-(\d{1,18})")
+
+
+class Function(BaseModel):
+    name: str
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+
+
+class Tool(BaseModel):
+    type: Literal["function"] = "function"
+    function: Function
+
+
+class Schema(BaseModel):
+    schema_: dict[str, Any] = Field({}, alias="schema")
+
+
+class ResponseFormat(BaseModel):
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: Schema = Schema(schema={})
+
+
+class StreamOptions(BaseModel):
+    include_usage: bool | None = None
+
+
+class Completion(BaseModel):
+    """Other keys, such as `temperature`, are ignored: the agent has its own model settings."""
+
+    model: str
+    """The agent's name."""
+    messages: list[dict[str, Any]] = Field(min_length=1, max_length=10_000, fail_fast=True)
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+    n: Literal[1] | None = None
+    tools: list[Tool] | None = Field(None, max_length=128, fail_fast=True)
+    tool_choice: Any = None
+    response_format: ResponseFormat | None = None
+
+    def records(self) -> list[Record]:
+        found = (record_of(f"messages[{index}]", each) for index, each in enumerate(self.messages))
+        return [record for record in found if record]
+
+    def options(self) -> pb.TurnOptions:
+        options = pb.TurnOptions()
+        for tool in [] if self.tool_choice == "none" else self.tools or []:
+            function = tool.function
+            schema = json.dumps(function.parameters or {"type": "object"})
+            options.client_tools.add(
+                spec=ToolSpec(name=function.name, description=function.description or "", input_schema=schema)
+            )
+        if (wanted := self.response_format) and wanted.type != "text":
+            options.output_schema = json.dumps(wanted.json_schema.schema_ or {"type": "object"})
+        return options
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """Where a turn waits for a function's result. It is the call's id, so the gateway keeps nothing."""
+
+    wait: str
+    session: str
+    turn: int
+    seq: int
+
+    @property
+    def call_id(self) -> str:
+        return f"{self.wait}-{self.session}-{self.turn}-{self.seq}"
+
+    @classmethod
+    def answered_by(cls, result: ToolResult) -> "Waiting":
+        found = _CALL_ID.fullmatch(result.call_id)
+        if found is None:
+            raise InvalidArgument("the last message answers no call that Retinue made", "INVALID_REQUEST")
+        return cls(found[1], found[2], int(found[3]), int(found[4]))
+
+
+def submission(last: Record, options: pb.TurnOptions) -> pb.SubmitMessageRequest:
+    if not last.HasField("user_message"):
+        raise InvalidArgument("the last message must be a user's, or a tool's result", "INVALID_REQUEST")
+    parts = last.user_message.parts
+    return pb.SubmitMessageRequest(text=text_of(parts), attachments=blobs_of(parts), options=options)

@@ -1,0 +1,116 @@
+"""The routes with which an OpenAI client talks to an agent."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Annotated, Literal
+
+from fastapi import Header, Response
+from fastapi.responses import JSONResponse, StreamingResponse
+from pydantic import BaseModel
+
+from retinue.api.sessions.v1 import sessions_pb2 as pb
+from retinue.api.sessions.v1.agents_pb2 import ListAgentsRequest
+from retinue.api.sessions.v1.journal_pb2 import Delta, Record
+from retinue.clients.answers import Answer
+from retinue.clients.callbacks import Callbacks
+from retinue.clients.client import AsyncClient
+from retinue.core.errors import AlreadyExists, InvalidArgument, NotFound
+from retinue.core.ids import SESSION_PREFIX
+from retinue.core.text import one_line
+from retinue.gateway.chat.replies import Reply
+from retinue.gateway.chat.requests import Completion, Waiting, submission
+from retinue.gateway.intake import router_for
+from retinue.gateway.upstream import Follower, Services
+
+router = router_for("/v1", "openai")
+SESSION_HEADER = "Retinue-Session"
+
+
+class Model(BaseModel):
+    id: str
+    object: Literal["model"] = "model"
+    created: int = 0
+    owned_by: str = "retinue"
+
+
+class Models(BaseModel):
+    object: Literal["list"] = "list"
+    data: list[Model]
+
+
+@router.get("/models")
+async def list_models(services: Services) -> Models:
+    """The tenant's agents."""
+    found = await services.agents.ListAgents(ListAgentsRequest())
+    return Models(data=[Model(id=name) for name in found.names])
+
+
+@router.get("/models/{model}")
+async def get_model(model: str, services: Services) -> Model:
+    names = [each.id for each in (await list_models(services)).data]
+    if model not in names:
+        message = (
+            f"there is no agent {one_line(model, 80)}; a model here is one of {one_line(', '.join(names))}"
+        )
+        raise NotFound(message, "AGENT_NOT_FOUND")
+    return Model(id=model)
+
+
+@router.post("/chat/completions")
+async def complete_chat(
+    body: Completion,
+    client: Services,
+    follower: Follower,
+    name: Annotated[
+        str, Header(alias=SESSION_HEADER, description="A lasting session, made on first use.")
+    ] = "",
+    request_id: Annotated[str, Header(alias="Idempotency-Key")] = "",
+) -> Response:
+    """Run one turn of the agent that `model` names."""
+    await get_model(body.model, client)
+    records = body.records()
+    if not records:
+        raise InvalidArgument("every message is empty", "EMPTY_MESSAGE")
+    if records[-1].HasField("tool_result"):
+        result = records[-1].tool_result
+        waiting = Waiting.answered_by(result)
+        await client.sessions.SubmitToolResult(
+            pb.SubmitToolResultRequest(id=waiting.wait, output=result.output.value)
+        )
+        session, events = waiting.session, _rest_of(follower, waiting)
+    else:
+        request = submission(records[-1], body.options())
+        request.session = session = await _session(client, name, body.model, records[:-1], request_id)
+        request.request_id = request_id
+        events = Answer(
+            follower, await client.sessions.SubmitMessage(request), Callbacks((), None, None)
+        ).events()
+    reply, headers = Reply(body.model, session, events), {SESSION_HEADER: session}
+    if not body.stream:
+        return JSONResponse(await reply.whole(), headers=headers)
+    with_usage = bool(body.stream_options and body.stream_options.include_usage)
+    chunks = reply.chunks(with_usage=with_usage, only_answer=bool(body.options().output_schema))
+    headers |= {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    return StreamingResponse(chunks, media_type="text/event-stream", headers=headers)
+
+
+async def _session(client: AsyncClient, name: str, agent: str, earlier: list[Record], request_id: str) -> str:
+    """A session that exists already has its own history, and the request's is left out."""
+    if not name.startswith(SESSION_PREFIX):
+        options = pb.SessionOptions(name=name, agent=agent)
+        request = pb.CreateSessionRequest(
+            request_id="" if name else request_id, options=options, history=earlier
+        )
+        try:
+            return (await client.sessions.CreateSession(request)).session.id
+        except AlreadyExists as error:
+            if error.reason != "SESSION_NAME_TAKEN":
+                raise
+    return (await client.session(name, agent=agent)).id
+
+
+async def _rest_of(client: AsyncClient, waiting: Waiting) -> AsyncGenerator[Record | Delta]:
+    async with aclosing(client.watch(waiting.session, waiting.seq, until_idle=True)) as events:
+        async for event in events:
+            if event.turn == waiting.turn:
+                yield event

@@ -1,0 +1,187 @@
+"""The routes for contacts and their channels."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import Query
+from pydantic import Field
+
+from retinue.api.contacts.v1 import contacts_pb2 as pb
+from retinue.core.enums import number
+from retinue.gateway.intake import Shape, router_for
+from retinue.gateway.shapes import Id, Ok, Page, PageSize, PageToken, View
+from retinue.gateway.upstream import Services
+
+router = router_for("/v1/contacts", "contacts")
+Role = Literal["guardian", "contact"]
+Status = Literal["unverified", "pending", "active", "revoked", "blocked"]
+Policy = Literal["allow", "deny", "escalate"]
+_SOURCES = {
+    "contact_id": "contact",
+    "verified_at": "verify_time",
+    "last_seen_at": "last_seen_time",
+    "last_interaction": "last_interaction_time",
+    "created_at": "create_time",
+    "updated_at": "update_time",
+    "expires_at": "expire_time",
+}
+
+
+class Timed(View):
+    created_at: int
+
+    @classmethod
+    def source(cls, name: str) -> str:
+        return _SOURCES.get(name, name)
+
+
+class Channel(Timed):
+    id: str
+    contact_id: str
+    type: str
+    address: str
+    is_primary: bool
+    external_user_id: str | None
+    external_chat_id: str | None
+    status: Status
+    policy: Policy
+    verified_at: int | None
+    last_seen_at: int | None
+
+
+class Contact(Timed):
+    id: str
+    display_name: str
+    role: Role
+    relationship: str | None
+    importance: float
+    response_expectation: str | None
+    preferred_tone: str | None
+    onboarded: bool
+    last_interaction: int | None
+    interaction_count: int
+    updated_at: int
+    channels: list[Channel]
+
+
+class _Change(Shape):
+    """What is left out or null stays. What only Retinue sets is ignored, so a view can be sent back."""
+
+    created_at: Any = Field(None, exclude=True)
+
+
+class ChannelChange(_Change):
+    type: str
+    address: Id | None = None
+    is_primary: bool | None = None
+    external_user_id: Id | None = None
+    external_chat_id: Id | None = None
+    status: Status | None = None
+    """Unverified for a new channel, which lets nobody in."""
+    policy: Policy | None = None
+    id: Any = Field(None, exclude=True)
+    contact_id: Any = Field(None, exclude=True)
+    verified_at: Any = Field(None, exclude=True)
+    last_seen_at: Any = Field(None, exclude=True)
+
+
+class ContactChange(_Change):
+    id: str | None = None
+    """Left out: the contact that has one of the channels, or else a new one."""
+    display_name: str | None = None
+    role: Role | None = None
+    relationship: str | None = None
+    importance: float | None = Field(None, ge=0, le=1)
+    response_expectation: str | None = None
+    preferred_tone: str | None = None
+    onboarded: bool | None = None
+    channels: list[ChannelChange] = Field([], max_length=32, fail_fast=True)
+    reason: str | None = None
+    last_interaction: Any = Field(None, exclude=True)
+    interaction_count: Any = Field(None, exclude=True)
+    updated_at: Any = Field(None, exclude=True)
+
+
+class Merge(Shape):
+    keep_id: str
+    merge_id: str
+    reason: str = ""
+
+
+class Standing(Shape):
+    status: Status | None = None
+    policy: Policy | None = None
+    reason: str | None = None
+
+
+class OneContact(Ok):
+    contact: Contact
+
+
+class Contacts(Page):
+    contacts: list[Contact]
+
+
+@router.get("")
+async def list_contacts(
+    services: Services,
+    role: Role | None = None,
+    channel_type: Annotated[str, Query(alias="channelType")] = "",
+    query: str = "",
+    page_size: PageSize = 1000,
+    page_token: PageToken = "",
+) -> Contacts:
+    """List contacts, oldest first, those with revoked and blocked channels included."""
+    request = pb.ListContactsRequest(
+        role=number(pb.Role, role),
+        channel_type=channel_type,
+        query=query,
+        page_size=page_size,
+        page_token=page_token,
+    )
+    found = await services.contacts.ListContacts(request)
+    return Contacts(contacts=list(map(_view, found.contacts)), next_page_token=found.next_page_token or None)
+
+
+@router.post("")
+async def put_contact(body: ContactChange, services: Services) -> OneContact:
+    """Make a contact or change one, with its channels. No channel is removed."""
+    request = pb.PutContactRequest(
+        **body.model_dump(exclude={"role", "channels"}), role=number(pb.Role, body.role)
+    )
+    for each in body.channels:
+        request.channels.add(**each.model_dump(exclude={"status", "policy"}), **_standing(each))
+    stored = await services.contacts.PutContact(request)
+    return OneContact(contact=_view(stored.contact))
+
+
+@router.post("/merge")
+async def merge_contacts(body: Merge, services: Services) -> OneContact:
+    """Move one contact's channels to another, and delete the first."""
+    request = pb.MergeContactsRequest(keep=body.keep_id, merge=body.merge_id, reason=body.reason)
+    merged = await services.contacts.MergeContacts(request)
+    return OneContact(contact=_view(merged.contact))
+
+
+@router.patch("/channels/{channel}")
+async def update_channel(channel: str, body: Standing, services: Services) -> OneContact:
+    """Change a channel's status or policy. Revoking a blocked channel is refused with 409."""
+    request = pb.UpdateChannelRequest(id=channel, reason=body.reason or "", **_standing(body))
+    changed = await services.contacts.UpdateChannel(request)
+    return OneContact(contact=_view(changed.contact))
+
+
+@router.get("/{contact}")
+async def get_contact(contact: str, services: Services) -> OneContact:
+    found = await services.contacts.GetContact(pb.GetContactRequest(id=contact))
+    return OneContact(contact=_view(found.contact))
+
+
+def _standing(given: ChannelChange | Standing) -> dict[str, Any]:
+    return {
+        "status": number(pb.ChannelStatus, given.status),
+        "policy": number(pb.ChannelPolicy, given.policy),
+    }
+
+
+def _view(contact: pb.Contact) -> Contact:
+    return Contact.of(contact, channels=list(map(Channel.of, contact.channels)))

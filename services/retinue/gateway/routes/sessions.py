@@ -1,0 +1,239 @@
+"""The routes for sessions, their events and their waits."""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import aclosing, suppress
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from fastapi import Depends, Header, Query
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from google.protobuf.json_format import MessageToDict
+from pydantic import Field
+
+from retinue.api.sessions.v1 import approvals_pb2 as approvals
+from retinue.api.sessions.v1 import sessions_pb2 as pb
+from retinue.api.sessions.v1.journal_pb2 import Record
+from retinue.core.enums import number
+from retinue.core.errors import OutOfRange, RetinueError
+from retinue.core.records import kind_of
+from retinue.gateway.intake import Shape, router_for
+from retinue.gateway.shapes import Ok, Page, PageSize, PageToken, View
+from retinue.gateway.upstream import Services
+
+router = router_for("/v1/sessions", "sessions")
+Status = Literal["idle", "busy", "closed"]
+LAST_SEQ = 2**62
+
+
+class NewSession(Shape):
+    request_id: str = ""
+    name: str = ""
+    """Unique within the tenant, and accepted wherever the id is."""
+    agent: str = ""
+    private: bool = False
+    labels: dict[str, str] = Field({})
+    workspace: str = ""
+    time_zone: str = ""
+
+
+class NewMessage(Shape):
+    text: str
+    request_id: str = ""
+    """The same id again gives the first answer."""
+    when_busy: Literal["queue", "steer", "interrupt", "reject"] = "queue"
+    interactive: bool = False
+    """Whether a person is there to answer approvals and questions."""
+    pre_approved: bool = False
+    model: str = ""
+    output_schema: dict[str, Any] | None = None
+
+
+class Cancel(Shape):
+    turn: int = Field(0, ge=0, lt=2**31)
+    """0 means whichever is running."""
+
+
+class Verdict(Shape):
+    approved: bool
+    reason: str = ""
+
+
+class Answer(Shape):
+    answer: str
+
+
+class Session(View):
+    id: str
+    name: str | None
+    agent: str
+    type: Literal["standard", "private"]
+    status: Status
+    labels: dict[str, str]
+    workspace: str
+    head_seq: int
+    active_turn: int
+    last_turn: int
+
+
+class Accepted(View):
+    session: str
+    message_id: str
+    turn: int
+    """0 if the message had to wait."""
+    after_seq: int
+    """Follow the events from here to see all that comes of it."""
+
+
+class Approval(Shape):
+    id: str
+    turn: int
+    tool: str
+    arguments: Any
+    cause: str
+    deadline: datetime
+
+
+class OneSession(Ok):
+    session: Session
+
+
+class Sessions(Page):
+    sessions: list[Session]
+
+
+class Cancelled(Ok):
+    turn: int
+    """0 if it was not running."""
+
+
+class Approvals(Page):
+    approvals: list[Approval]
+
+
+@router.post("")
+async def create_session(services: Services, body: NewSession | None = None) -> OneSession:
+    body = body or NewSession()
+    kind = pb.SESSION_TYPE_PRIVATE if body.private else pb.SESSION_TYPE_STANDARD
+    options = pb.SessionOptions(type=kind, **body.model_dump(exclude={"request_id", "private"}))
+    request = pb.CreateSessionRequest(request_id=body.request_id, options=options)
+    return OneSession(session=_view((await services.sessions.CreateSession(request)).session))
+
+
+@router.get("")
+async def list_sessions(
+    services: Services, status: Status | None = None, page_size: PageSize = 100, page_token: PageToken = ""
+) -> Sessions:
+    """List sessions, newest first."""
+    request = pb.ListSessionsRequest(
+        status=number(pb.SessionStatus, status), page_size=page_size, page_token=page_token
+    )
+    found = await services.sessions.ListSessions(request)
+    return Sessions(sessions=list(map(_view, found.sessions)), next_page_token=found.next_page_token or None)
+
+
+async def _found(session: str, services: Services) -> pb.Session:
+    return (await services.sessions.GetSession(pb.GetSessionRequest(session=session))).session
+
+
+Found = Annotated[pb.Session, Depends(_found)]
+
+
+@router.get("/{session}")
+async def get_session(found: Found) -> OneSession:
+    return OneSession(session=_view(found))
+
+
+@router.post("/{session}/messages")
+async def submit_message(session: str, body: NewMessage, services: Services) -> Accepted:
+    """Commit a message. From then on it is answered, whether or not anyone listens."""
+    options = pb.TurnOptions(
+        **body.model_dump(include={"interactive", "pre_approved", "model"}),
+        output_schema="" if body.output_schema is None else json.dumps(body.output_schema),
+    )
+    request = pb.SubmitMessageRequest(
+        session=session,
+        request_id=body.request_id,
+        text=body.text,
+        when_busy=number(pb.BusyMode, body.when_busy),
+        options=options,
+    )
+    return Accepted.of(await services.sessions.SubmitMessage(request))
+
+
+@router.post("/{session}/cancel")
+async def cancel_turn(session: str, services: Services, body: Cancel | None = None) -> Cancelled:
+    request = pb.CancelTurnRequest(session=session, turn=(body or Cancel()).turn)
+    return Cancelled(turn=(await services.sessions.CancelTurn(request)).turn)
+
+
+@router.get("/{session}/approvals")
+async def list_approvals(session: str, services: Services, page_token: PageToken = "") -> Approvals:
+    request = approvals.ListApprovalsRequest(session=session, page_token=page_token)
+    found = await services.approvals.ListApprovals(request)
+    return Approvals(
+        approvals=list(map(_approval, found.approvals)), next_page_token=found.next_page_token or None
+    )
+
+
+@router.post("/{session}/approvals/{approval}")
+async def resolve_approval(found: Found, approval: str, body: Verdict, services: Services) -> Ok:
+    await services.approvals.ResolveApproval(
+        approvals.ResolveApprovalRequest(id=approval, **body.model_dump())
+    )
+    return Ok()
+
+
+@router.post("/{session}/questions/{question}")
+async def answer_question(found: Found, question: str, body: Answer, services: Services) -> Ok:
+    await services.sessions.AnswerQuestion(pb.AnswerQuestionRequest(id=question, answer=body.answer))
+    return Ok()
+
+
+async def _resumed(
+    found: Found,
+    after_seq: Annotated[int, Query(alias="afterSeq", ge=0, le=LAST_SEQ)] = 0,
+    last_event_id: Annotated[int | None, Header(ge=0, le=LAST_SEQ)] = None,
+) -> int:
+    """Checked before the stream starts, while a status can still be sent."""
+    seen = after_seq if last_event_id is None else last_event_id
+    if seen > found.head_seq:
+        raise OutOfRange(f"the session has {found.head_seq} records, not {seen}", "BAD_AFTER_SEQ")
+    return seen
+
+
+@router.get("/{session}/events", response_class=EventSourceResponse)
+async def watch_events(
+    found: Found,
+    seen: Annotated[int, Depends(_resumed)],
+    services: Services,
+    until_idle: Annotated[bool, Query(alias="untilIdle")] = False,
+) -> AsyncIterator[ServerSentEvent]:
+    """Each record is an event named after its kind, with its number as the id. Token deltas have no id."""
+    # The stream just ends. Whoever reconnects with the last id misses nothing, or gets the error as a status.
+    with suppress(RetinueError):
+        async with aclosing(services.watch(found.id, seen, until_idle=until_idle)) as events:
+            async for event in events:
+                data = MessageToDict(event)
+                if isinstance(event, Record):
+                    yield ServerSentEvent(
+                        id=str(event.seq), event=kind_of(event), data=data | {"seq": event.seq}
+                    )
+                else:
+                    yield ServerSentEvent(event="delta", data=data)
+
+
+def _view(session: pb.Session) -> Session:
+    return Session.of(session, labels=dict(session.labels))
+
+
+def _approval(approval: approvals.Approval) -> Approval:
+    asked = approval.asked
+    return Approval(
+        id=asked.id,
+        turn=approval.turn,
+        tool=asked.call.name,
+        arguments=json.loads(asked.call.arguments.value or "{}"),
+        cause=asked.cause,
+        deadline=asked.deadline.ToDatetime(UTC),
+    )

@@ -1,0 +1,48 @@
+"""JSON shapes that several routes share, and reading them off the API's messages."""
+
+from typing import Annotated, Any, Literal, Self
+
+from fastapi import Query
+from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
+from pydantic import Field
+
+from retinue.core.enums import word_in
+from retinue.gateway.intake import Shape
+
+# Adapters often pass a channel's numeric ids on as they got them.
+Id = Annotated[str, Field(coerce_numbers_to_str=True)]
+PageSize = Annotated[int, Query(alias="pageSize", ge=1, le=1000)]
+PageToken = Annotated[str, Query(alias="pageToken")]
+
+
+class Ok(Shape):
+    ok: Literal[True] = True
+
+
+class Page(Ok):
+    next_page_token: str | None = None
+    """Pass it as `pageToken` for more. Null on the last page."""
+
+
+class View(Shape):
+    """What a route shows of a message. Each field comes from the message's field that `source` names.
+
+    An enum is shown as its word, a time in epoch milliseconds, and what is unset or empty as null.
+    """
+
+    @classmethod
+    def of(cls, message: Message, **more: object) -> Self:
+        names = cls.model_fields.keys() - more.keys()
+        return cls(**{name: _shown(message, cls.source(name)) for name in names}, **more)
+
+    @classmethod
+    def source(cls, name: str) -> str:
+        return name
+
+
+def _shown(message: Message, name: str) -> Any:
+    value, field = getattr(message, name), message.DESCRIPTOR.fields_by_name[name]
+    if isinstance(value, Timestamp):
+        return value.ToMilliseconds() if message.HasField(name) else None
+    return word_in(field.enum_type, value) if field.enum_type else (None if value == "" else value)
