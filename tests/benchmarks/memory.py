@@ -69,14 +69,21 @@ class Tenant:
         return [hit.segment.message.id for hit in found.hits]
 
 
-async def recall(stack, data, rankings):
+async def ingest(stack, loads):
+    service = psutil.Process(State.load(stack.home).processes["memory"].pid)
+    start, used = time.perf_counter(), sum(service.cpu_times()[:2])
+    if added := sum([await tenant.load(messages) for tenant, messages in loads]):
+        rate, cpu = added / (time.perf_counter() - start), (sum(service.cpu_times()[:2]) - used) / added
+        print(f"Ingest of {added:,} messages: {rate:.0f} a second, {1000 * cpu:.1f} ms of its CPU each")
+
+
+async def recall(stack, data):
     tenants = [Tenant(stack, entry["name"]) for entry in data]
-    for tenant, entry in zip(tenants, data, strict=True):
-        await tenant.load(entry["messages"])
+    await ingest(stack, [(tenant, entry["messages"]) for tenant, entry in zip(tenants, data, strict=True)])
     names = "".join(f"{each['name']:>9}" for each in data)
     print(f"{'Evidence recall@10':26}   all{names}  first hit right  median ms")
     means = {}
-    for name in rankings:
+    for name in RANKINGS:
         shares, firsts, seconds = [], [], []
         for tenant, entry in zip(tenants, data, strict=True):
             shares.append([])
@@ -117,13 +124,7 @@ async def exact_scan(stack, embedder, tenant, query):
 
 async def scale(stack, data):
     tenants = {size: Tenant(stack, f"size-{size}") for size in (SMALL, MEDIUM, LARGE)}
-    for size, tenant in tenants.items():
-        start = time.perf_counter()
-        if added := await tenant.load(invented(data, size)):
-            print(
-                f"Ingest of {added:,} messages: {added / (time.perf_counter() - start):.0f} a second",
-                flush=True,
-            )
+    await ingest(stack, [(tenant, invented(data, size)) for size, tenant in tenants.items()])
     questions = [each["question"] for entry in data for each in entry["questions"]]
     queries = random.Random(0).sample(questions, min(QUERIES, len(questions)))
     seconds = {MEDIUM: [], LARGE: []}
@@ -147,6 +148,8 @@ async def scale(stack, data):
         ]
         agreement[size] = statistics.mean(len(each) / 10 for each in shared)
         print(f"Vector hits shared with an exact scan, {size:,} segments: {agreement[size]:.3f}")
+    ((scans,),) = stack.sql("SELECT sum(idx_scan) FROM pg_stat_user_indexes WHERE indexrelname ~ '^near_'")
+    print(f"Searches served by an HNSW index: {scans}")
     resident = psutil.Process(State.load(stack.home).processes["memory"].pid).memory_info().rss
     ((stored,),) = stack.sql("SELECT pg_database_size(current_database())")
     print(f"Memory service: {resident >> 20} MiB resident; database: {stored >> 20} MiB")
@@ -158,7 +161,7 @@ async def scale(stack, data):
 
 
 async def measure(stack, data, parts):
-    targets = await recall(stack, data, RANKINGS) if "recall" in parts else {}
+    targets = await recall(stack, data) if "recall" in parts else {}
     targets |= await scale(stack, data) if "scale" in parts else {}
     for target, met in targets.items():
         print(f"{'met' if met else 'MISSED'}: {target}")

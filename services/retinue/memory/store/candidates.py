@@ -95,8 +95,9 @@ class Finder:
             nearest = []
             if self._probe and shelf.indexed_model == self._probe.model:
                 indexed = f"CAST(vector AS halfvec({len(self._probe.vector)}))"
-                nearest = await self._best(_nearest(indexed), count, shelf=shelf.id)
-            # The index gives up if too much of what it finds is out of view.
+                # Without a limit of its own, the scan is planned for all rows, which a sort reads faster.
+                nearest = await self._best(f"{_nearest(indexed)} LIMIT {4 * count}", count, shelf=shelf.id)
+            # Too much of what the index found may be out of view.
             if len(nearest) < count:
                 nearest = await self._best(_nearest("vector"), count, shelf=shelf.id)
             found += nearest
