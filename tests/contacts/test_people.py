@@ -71,6 +71,11 @@ async def test_the_same_address_however_typed_is_one_channel(put, client, kind, 
     assert (len(sessions - {""}), contact["interactionCount"]) == (1, 3)
 
 
+async def test_an_id_of_any_shape_that_names_nothing_is_not_found(http):
+    assert (await http.get("/v1/contacts/no-such-id")).status_code == 404
+    assert (await http.patch("/v1/contacts/channels/no-such-id", json={"policy": "deny"})).status_code == 404
+
+
 async def test_a_handle_is_no_identity(put, client):
     await put("Ana", {"type": "chat", "address": "ana", "status": "active"})
     assert not (await write(client, "ana", "Hello")).accepted

@@ -32,6 +32,8 @@ async def test_a_token_is_demanded_before_the_body_is_read(stack, http, tenant):
         (b'{"query": ', "not valid JSON"),
         (b'{"query": "\xff"}', "not UTF-8"),
         (b"[" * 100_000, "nested more than 64 deep"),
+        (b"[" + b"0," * 200_000 + b"0]", "over 200,000 values"),
+        (json.dumps(dict.fromkeys(range(101))).encode(), "over 100 keys"),
         (b'{"query": "x", "limit": NaN}', "not a JSON number"),
         (b'{"query": "x", "limit": 0}', "limit: "),
         (b'{"query": "x", "limt": 1}', "limt: "),

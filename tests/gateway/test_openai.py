@@ -32,7 +32,6 @@ async def test_the_models_are_the_agents(api, client, model):
 async def test_a_completion_takes_the_whole_conversation_and_hides_the_agents_own_tools(api, model):
     model.each_turn(Say("Let me look.", [Call("list_files", {})]), "Nothing there.")
     messages = [
-        {"role": "system", "content": "Be brief."},
         {"role": "user", "content": "I am Ana."},
         {"role": "assistant", "content": "Hello, Ana."},
         {
@@ -42,6 +41,7 @@ async def test_a_completion_takes_the_whole_conversation_and_hides_the_agents_ow
                 {"type": "image_url", "image_url": {"url": PIXEL}},
             ],
         },
+        {"role": "system", "content": "Be brief."},
     ]
     done = await api.chat.completions.create(model="assistant", messages=messages, temperature=0, user="ana")
 
@@ -140,6 +140,7 @@ async def test_an_answer_is_parsed_by_its_schema(api, model):
         ({"messages": []}, openai.BadRequestError, "messages"),
         ({"messages": [{"role": "assistant", "content": "Hi"}]}, openai.BadRequestError, "last message"),
         ({"messages": [{"role": "user", "content": 1}]}, openai.BadRequestError, r"messages\[0\]"),
+        ({"messages": [*HELLO, {"role": "user", "content": ""}]}, openai.BadRequestError, "is empty"),
         ({"n": 2}, openai.BadRequestError, "n: "),
         ({"extra_headers": {"Authorization": "Bearer wrong"}}, openai.AuthenticationError, "not valid"),
     ],

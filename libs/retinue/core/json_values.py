@@ -15,10 +15,13 @@ MAX_DEPTH = 64
 _VALUE_START = re.compile(r"[^\s\ufeff]")
 
 
-def parse(text: str, what: str) -> Any:
+def parse(text: str, what: str, max_values: int | None = None) -> Any:
     """Parse `text`, naming `what` if it is not JSON. Strings in the result are well formed."""
     try:
-        return _checked(json.loads(text.removeprefix("\ufeff")), MAX_DEPTH)
+        value = json.loads(text.removeprefix("\ufeff"))
+        if max_values is not None and _has_more_values(value, max_values):
+            raise InvalidArgument(f"{what} holds over {max_values:,} values", "JSON_TOO_WIDE")
+        return _checked(value, MAX_DEPTH)
     except RecursionError:
         raise InvalidArgument(f"{what} is nested more than {MAX_DEPTH} deep", "JSON_TOO_DEEP") from None
     except ValueError as error:
@@ -48,6 +51,16 @@ def canonical(value: Any, what: str) -> bytes:
     except rfc8785.CanonicalizationError as error:
         message = f"{what} has no canonical JSON form: {error}; write such a number as a string"
         raise InvalidArgument(message, "INVALID_JSON") from None
+
+
+def _has_more_values(value: Any, limit: int) -> bool:
+    found = [value]
+    for each in found:
+        if isinstance(each, dict | list):
+            if len(found) + len(each) > limit:
+                return True
+            found += each.values() if isinstance(each, dict) else each
+    return False
 
 
 def _checked(value: Any, depth: int) -> Any:

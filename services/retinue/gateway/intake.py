@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 from pydantic.alias_generators import to_camel
 from starlette.datastructures import MutableHeaders
 
@@ -17,6 +17,8 @@ from retinue.gateway.upstream import TOKEN
 from retinue.runtime.tokens import TENANT_HEADER
 
 MAX_BODY_BYTES = 16 * 2**20
+# Each value costs far more to check than its bytes do, and each unknown key is an error to describe.
+MAX_VALUES, MAX_KEYS = 200_000, 100
 
 
 class Shape(BaseModel):
@@ -25,6 +27,13 @@ class Shape(BaseModel):
     model_config = ConfigDict(
         alias_generator=to_camel, validate_by_name=True, extra="forbid", use_attribute_docstrings=True
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_few_keys(cls, given: object) -> object:
+        if isinstance(given, dict) and len(given) > MAX_KEYS:
+            raise ValueError(f"it has over {MAX_KEYS} keys")
+        return given
 
 
 def router_for(prefix: str, tag: str) -> APIRouter:
@@ -62,7 +71,10 @@ class _Read(Request):
         MutableHeaders(scope=request.scope)["content-type"] = "application/json"
         read = cls(request.scope, request.receive)
         try:
-            read._bytes, read._value = bytes(body), json_values.parse(body.decode() or "null", "the body")
+            read._bytes, read._value = (
+                bytes(body),
+                json_values.parse(body.decode() or "null", "the body", MAX_VALUES),
+            )
         except UnicodeDecodeError:
             raise InvalidArgument("the body is not UTF-8", "INVALID_JSON") from None
         return read

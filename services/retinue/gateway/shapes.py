@@ -10,8 +10,12 @@ from pydantic import Field
 from retinue.core.enums import word_in
 from retinue.gateway.intake import Shape
 
+# The services check all this again. It is here so that the OpenAPI document says it.
+Line = Annotated[str, Field(max_length=320, pattern=r"^[^\x00-\x1f\x7f]*$")]
+Note = Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")]
+ChannelType = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,31}$")]
 # Adapters often pass a channel's numeric ids on as they got them.
-Id = Annotated[str, Field(coerce_numbers_to_str=True)]
+Id = Annotated[Line, Field(coerce_numbers_to_str=True)]
 PageSize = Annotated[int, Query(alias="pageSize", ge=1, le=1000)]
 PageToken = Annotated[str, Query(alias="pageToken")]
 

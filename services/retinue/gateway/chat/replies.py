@@ -1,6 +1,5 @@
 """A turn's events as a chat completion, whole or in chunks."""
 
-import json
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
@@ -13,6 +12,7 @@ from retinue.core.errors import RetinueError
 from retinue.core.records import add_usage
 from retinue.gateway.chat.requests import Waiting
 from retinue.gateway.errors import TurnFailed, refusal_for
+from retinue.gateway.streams import event
 
 
 class Reply:
@@ -43,7 +43,7 @@ class Reply:
                 if not only_answer:
                     yield self._chunk({"content": text})
         except RetinueError as error:
-            yield _event(refusal_for(error).model_dump())
+            yield event(refusal_for(error).model_dump())
             return
         if calls := self._calls():
             yield self._chunk({"tool_calls": [{"index": 0} | calls[0]]})
@@ -51,7 +51,7 @@ class Reply:
             yield self._chunk({"content": self._last.turn_ended.answer.value})
         yield self._chunk({}, self._finish_reason())
         if with_usage:
-            yield _event(
+            yield event(
                 self._envelope | {"object": "chat.completion.chunk", "choices": [], "usage": self._counted()}
             )
         yield "data: [DONE]\n\n"
@@ -59,14 +59,14 @@ class Reply:
     async def _texts(self) -> AsyncIterator[str]:
         narration = Narration()
         async with aclosing(self._events) as events:
-            async for event in events:
-                if text := narration.feed(event):
+            async for each in events:
+                if text := narration.feed(each):
                     yield text
-                if isinstance(event, Record):
-                    self._last = event
-                    add_usage(self._usage, event.assistant_message.usage)
-                    add_usage(self._usage, event.summary.usage)
-                    if event.HasField("client_tool_called") or event.HasField("turn_ended"):
+                if isinstance(each, Record):
+                    self._last = each
+                    add_usage(self._usage, each.assistant_message.usage)
+                    add_usage(self._usage, each.summary.usage)
+                    if each.HasField("client_tool_called") or each.HasField("turn_ended"):
                         break
         ended = self._last.turn_ended
         if not self._calls() and ended.status != TURN_STATUS_COMPLETED:
@@ -94,8 +94,4 @@ class Reply:
 
     def _chunk(self, delta: dict[str, Any], finish_reason: str | None = None) -> str:
         choice = {"index": 0, "delta": delta, "finish_reason": finish_reason}
-        return _event(self._envelope | {"object": "chat.completion.chunk", "choices": [choice]})
-
-
-def _event(value: object) -> str:
-    return f"data: {json.dumps(value)}\n\n"
+        return event(self._envelope | {"object": "chat.completion.chunk", "choices": [choice]})

@@ -56,8 +56,11 @@ class Completion(BaseModel):
     response_format: ResponseFormat | None = None
 
     def records(self) -> list[Record]:
-        found = (record_of(f"messages[{index}]", each) for index, each in enumerate(self.messages))
-        return [record for record in found if record]
+        """System messages first, wherever they stood, so that the last record is the one to answer."""
+        found = [record_of(f"messages[{index}]", each) for index, each in enumerate(self.messages)]
+        if found[-1] is None:
+            raise InvalidArgument("the last message is empty", "EMPTY_MESSAGE")
+        return sorted(filter(None, found), key=lambda record: not record.HasField("knowledge"))
 
     def options(self) -> pb.TurnOptions:
         options = pb.TurnOptions()

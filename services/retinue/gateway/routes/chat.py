@@ -5,7 +5,7 @@ from contextlib import aclosing
 from typing import Annotated, Literal
 
 from fastapi import Header, Response
-from fastapi.responses import JSONResponse, StreamingResponse
+from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
 from retinue.api.sessions.v1 import sessions_pb2 as pb
@@ -14,12 +14,13 @@ from retinue.api.sessions.v1.journal_pb2 import Delta, Record
 from retinue.clients.answers import Answer
 from retinue.clients.callbacks import Callbacks
 from retinue.clients.client import AsyncClient
-from retinue.core.errors import AlreadyExists, InvalidArgument, NotFound
+from retinue.core.errors import AlreadyExists, NotFound
 from retinue.core.ids import SESSION_PREFIX
 from retinue.core.text import one_line
 from retinue.gateway.chat.replies import Reply
 from retinue.gateway.chat.requests import Completion, Waiting, submission
 from retinue.gateway.intake import router_for
+from retinue.gateway.streams import EventStream
 from retinue.gateway.upstream import Follower, Services
 
 router = router_for("/v1", "openai")
@@ -69,8 +70,6 @@ async def complete_chat(
     """Run one turn of the agent that `model` names."""
     await get_model(body.model, client)
     records = body.records()
-    if not records:
-        raise InvalidArgument("every message is empty", "EMPTY_MESSAGE")
     if records[-1].HasField("tool_result"):
         result = records[-1].tool_result
         waiting = Waiting.answered_by(result)
@@ -85,13 +84,15 @@ async def complete_chat(
         events = Answer(
             follower, await client.sessions.SubmitMessage(request), Callbacks((), None, None)
         ).events()
-    reply, headers = Reply(body.model, session, events), {SESSION_HEADER: session}
-    if not body.stream:
-        return JSONResponse(await reply.whole(), headers=headers)
+    reply = Reply(body.model, session, events)
     with_usage = bool(body.stream_options and body.stream_options.include_usage)
-    chunks = reply.chunks(with_usage=with_usage, only_answer=bool(body.options().output_schema))
-    headers |= {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    return StreamingResponse(chunks, media_type="text/event-stream", headers=headers)
+    response = (
+        EventStream(reply.chunks(with_usage=with_usage, only_answer=bool(body.options().output_schema)))
+        if body.stream
+        else JSONResponse(await reply.whole())
+    )
+    response.headers[SESSION_HEADER] = session
+    return response
 
 
 async def _session(client: AsyncClient, name: str, agent: str, earlier: list[Record], request_id: str) -> str:

@@ -8,7 +8,7 @@ from pydantic import Field
 from retinue.api.contacts.v1 import contacts_pb2 as pb
 from retinue.core.enums import number
 from retinue.gateway.intake import Shape, router_for
-from retinue.gateway.shapes import Id, Ok, Page, PageSize, PageToken, View
+from retinue.gateway.shapes import ChannelType, Id, Line, Note, Ok, Page, PageSize, PageToken, View
 from retinue.gateway.upstream import Services
 
 router = router_for("/v1/contacts", "contacts")
@@ -70,7 +70,7 @@ class _Change(Shape):
 
 
 class ChannelChange(_Change):
-    type: str
+    type: ChannelType
     address: Id | None = None
     is_primary: bool | None = None
     external_user_id: Id | None = None
@@ -87,15 +87,15 @@ class ChannelChange(_Change):
 class ContactChange(_Change):
     id: str | None = None
     """Left out: the contact that has one of the channels, or else a new one."""
-    display_name: str | None = None
+    display_name: Line | None = None
     role: Role | None = None
-    relationship: str | None = None
+    relationship: Note | None = None
     importance: float | None = Field(None, ge=0, le=1)
-    response_expectation: str | None = None
-    preferred_tone: str | None = None
+    response_expectation: Note | None = None
+    preferred_tone: Note | None = None
     onboarded: bool | None = None
     channels: list[ChannelChange] = Field([], max_length=32, fail_fast=True)
-    reason: str | None = None
+    reason: Note | None = None
     last_interaction: Any = Field(None, exclude=True)
     interaction_count: Any = Field(None, exclude=True)
     updated_at: Any = Field(None, exclude=True)
@@ -104,13 +104,13 @@ class ContactChange(_Change):
 class Merge(Shape):
     keep_id: str
     merge_id: str
-    reason: str = ""
+    reason: Note = ""
 
 
 class Standing(Shape):
     status: Status | None = None
     policy: Policy | None = None
-    reason: str | None = None
+    reason: Note | None = None
 
 
 class OneContact(Ok):

@@ -2,13 +2,13 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from retinue.api.common.v1 import channels_pb2 as channels
 from retinue.api.sessions.v1.ingress_pb2 import ReceiveMessageRequest
 from retinue.core.enums import number
 from retinue.gateway.intake import Shape, router_for
-from retinue.gateway.shapes import Id, View
+from retinue.gateway.shapes import ChannelType, Id, View
 from retinue.gateway.upstream import Services
 
 router = router_for("/v1/ingress", "ingress")
@@ -18,7 +18,7 @@ class Sender(Shape):
     # An adapter may pass on more than is used. Nothing in it can claim a trust class.
     model_config = ConfigDict(extra="ignore")
 
-    channel_type: str
+    channel_type: ChannelType
     external_user_id: Id
     """The channel's lasting id for the sender, never a name or handle."""
     external_chat_id: Id | None = None
@@ -31,7 +31,7 @@ class Sender(Shape):
 class Incoming(Sender):
     message_id: Id
     """The same id from the same sender and chat makes no second turn."""
-    text: str
+    text: str = Field(min_length=1)
     chat_type: Literal["private", "group"] | None = None
     """Left out, a chat is private only if its id is the sender's own, or the one on their channel."""
 

@@ -1,29 +1,28 @@
 """The routes for sessions, their events and their waits."""
 
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Header, Query
-from fastapi.sse import EventSourceResponse, ServerSentEvent
 from google.protobuf.json_format import MessageToDict
 from pydantic import Field
 
 from retinue.api.sessions.v1 import approvals_pb2 as approvals
 from retinue.api.sessions.v1 import sessions_pb2 as pb
-from retinue.api.sessions.v1.journal_pb2 import Record
+from retinue.api.sessions.v1.journal_pb2 import Delta, Record
 from retinue.core.enums import number
 from retinue.core.errors import OutOfRange, RetinueError
 from retinue.core.records import kind_of
 from retinue.gateway.intake import Shape, router_for
 from retinue.gateway.shapes import Ok, Page, PageSize, PageToken, View
+from retinue.gateway.streams import EventStream, event
 from retinue.gateway.upstream import Services
 
 router = router_for("/v1/sessions", "sessions")
 Status = Literal["idle", "busy", "closed"]
-LAST_SEQ = 2**62
 
 
 class NewSession(Shape):
@@ -190,37 +189,31 @@ async def answer_question(found: Found, question: str, body: Answer, services: S
     return Ok()
 
 
-async def _resumed(
-    found: Found,
-    after_seq: Annotated[int, Query(alias="afterSeq", ge=0, le=LAST_SEQ)] = 0,
-    last_event_id: Annotated[int | None, Header(ge=0, le=LAST_SEQ)] = None,
-) -> int:
-    """Checked before the stream starts, while a status can still be sent."""
-    seen = after_seq if last_event_id is None else last_event_id
-    if seen > found.head_seq:
-        raise OutOfRange(f"the session has {found.head_seq} records, not {seen}", "BAD_AFTER_SEQ")
-    return seen
-
-
-@router.get("/{session}/events", response_class=EventSourceResponse)
+@router.get("/{session}/events", response_class=EventStream)
 async def watch_events(
     found: Found,
-    seen: Annotated[int, Depends(_resumed)],
     services: Services,
+    after_seq: Annotated[int, Query(alias="afterSeq", ge=0)] = 0,
+    last_event_id: Annotated[int | None, Header(ge=0)] = None,
     until_idle: Annotated[bool, Query(alias="untilIdle")] = False,
-) -> AsyncIterator[ServerSentEvent]:
+) -> EventStream:
     """Each record is an event named after its kind, with its number as the id. Token deltas have no id."""
+    seen = after_seq if last_event_id is None else last_event_id
+    # Checked before the stream starts, while a status can still be sent.
+    if seen > found.head_seq:
+        raise OutOfRange(f"the session has {found.head_seq} records, not {seen}", "BAD_AFTER_SEQ")
+    return EventStream(_events(services.watch(found.id, seen, until_idle=until_idle)))
+
+
+async def _events(watched: AsyncGenerator[Record | Delta]) -> AsyncIterator[str]:
     # The stream just ends. Whoever reconnects with the last id misses nothing, or gets the error as a status.
     with suppress(RetinueError):
-        async with aclosing(services.watch(found.id, seen, until_idle=until_idle)) as events:
-            async for event in events:
-                data = MessageToDict(event)
-                if isinstance(event, Record):
-                    yield ServerSentEvent(
-                        id=str(event.seq), event=kind_of(event), data=data | {"seq": event.seq}
-                    )
+        async with aclosing(watched):
+            async for each in watched:
+                if isinstance(each, Record):
+                    yield event(MessageToDict(each) | {"seq": each.seq}, id=each.seq, event=kind_of(each))
                 else:
-                    yield ServerSentEvent(event="delta", data=data)
+                    yield event(MessageToDict(each), event="delta")
 
 
 def _view(session: pb.Session) -> Session:

@@ -31,7 +31,7 @@ from retinue.api.sessions.v1 import journal_pb2 as retinue_dot_api_dot_sessions_
 from retinue.api.sessions.v1 import sessions_pb2 as retinue_dot_api_dot_sessions_dot_v1_dot_sessions__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'retinue/api/contacts/v1/admission.proto\x12\x17retinue.api.contacts.v1\x1a\x1b\x62uf/validate/validate.proto\x1a retinue/api/common/v1/auth.proto\x1a$retinue/api/common/v1/channels.proto\x1a!retinue/api/common/v1/purge.proto\x1a$retinue/api/contacts/v1/access.proto\x1a%retinue/api/sessions/v1/journal.proto\x1a&retinue/api/sessions/v1/sessions.proto\"U\n\x13\x41\x64mitMessageRequest\x12>\n\x07message\x18\x01 \x01(\x0b\x32%.retinue.api.common.v1.ChannelMessageB\x06\xbaH\x03\xc8\x01\x01\"\xab\x01\n\x14\x41\x64mitMessageResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07refusal\x18\x02 \x01(\t\x12\r\n\x05reply\x18\x03 \x01(\t\x12\r\n\x05holds\x18\x04 \x01(\x08\x12\x37\n\nprovenance\x18\x05 \x01(\x0b\x32#.retinue.api.sessions.v1.Provenance\x12\x0f\n\x07\x63hat_id\x18\x06 \x01(\t\x12\x0e\n\x06shared\x18\x07 \x01(\x08\"\x9f\x01\n\x12HoldMessageRequest\x12\x1d\n\x02id\x18\x01 \x01(\tB\x11\xbaH\x0er\x0c\x32\n^\\w{1,64}$\x12*\n\x07session\x18\x02 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12>\n\x07message\x18\x03 \x01(\x0b\x32%.retinue.api.common.v1.ChannelMessageB\x06\xbaH\x03\xc8\x01\x01\"\x15\n\x13HoldMessageResponse\"6\n\x15\x44\x65scribeSenderRequest\x12\x1d\n\x02id\x18\x01 \x01(\tB\x11\xbaH\x0er\x0c\x32\n^\\w{1,64}$\"\x8d\x01\n\x16\x44\x65scribeSenderResponse\x12\x32\n\x05trust\x18\x01 \x01(\x0e\x32#.retinue.api.sessions.v1.TrustClass\x12\x14\n\x0c\x64isplay_name\x18\x02 \x01(\t\x12\x16\n\x0epreferred_tone\x18\x03 \x01(\t\x12\x11\n\tonboarded\x18\x04 \x01(\x08\"4\n\x13ReviewAccessRequest\x12\x1d\n\x02id\x18\x01 \x01(\tB\x11\xbaH\x0er\x0c\x32\n^\\w{1,64}$\"b\n\x14ReviewAccessResponse\x12\x34\n\x05state\x18\x01 \x01(\x0e\x32%.retinue.api.contacts.v1.RequestState\x12\x14\n\x0cseconds_left\x18\x02 \x01(\x01\"\xc0\x01\n\x15\x41nnounceRecordRequest\x12\x39\n\x07session\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.SessionB\x06\xbaH\x03\xc8\x01\x01\x12\x37\n\x06record\x18\x02 \x01(\x0b\x32\x1f.retinue.api.sessions.v1.RecordB\x06\xbaH\x03\xc8\x01\x01\x12\x33\n\x06sender\x18\x03 \x01(\x0b\x32#.retinue.api.sessions.v1.Provenance\"\x18\n\x16\x41nnounceRecordResponse\"z\n\x12PurgeOutboxRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x38\n\x05phase\x18\x02 \x01(\x0e\x32!.retinue.api.common.v1.PurgePhaseB\x06\xbaH\x03\xc8\x01\x01\"\x15\n\x13PurgeOutboxResponse2\xfa\x05\n\x10\x41\x64missionService\x12y\n\x0c\x41\x64mitMessage\x12,.retinue.api.contacts.v1.AdmitMessageRequest\x1a-.retinue.api.contacts.v1.AdmitMessageResponse\"\x0c\x8a\xb2\x19\x08internal\x12v\n\x0bHoldMessage\x12+.retinue.api.contacts.v1.HoldMessageRequest\x1a,.retinue.api.contacts.v1.HoldMessageResponse\"\x0c\x8a\xb2\x19\x08internal\x12\x7f\n\x0e\x44\x65scribeSender\x12..retinue.api.contacts.v1.DescribeSenderRequest\x1a/.retinue.api.contacts.v1.DescribeSenderResponse\"\x0c\x8a\xb2\x19\x08internal\x12y\n\x0cReviewAccess\x12,.retinue.api.contacts.v1.ReviewAccessRequest\x1a-.retinue.api.contacts.v1.ReviewAccessResponse\"\x0c\x8a\xb2\x19\x08internal\x12\x7f\n\x0e\x41nnounceRecord\x12..retinue.api.contacts.v1.AnnounceRecordRequest\x1a/.retinue.api.contacts.v1.AnnounceRecordResponse\"\x0c\x8a\xb2\x19\x08internal\x12v\n\x0bPurgeOutbox\x12+.retinue.api.contacts.v1.PurgeOutboxRequest\x1a,.retinue.api.contacts.v1.PurgeOutboxResponse\"\x0c\x8a\xb2\x19\x08internalb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'retinue/api/contacts/v1/admission.proto\x12\x17retinue.api.contacts.v1\x1a\x1b\x62uf/validate/validate.proto\x1a retinue/api/common/v1/auth.proto\x1a$retinue/api/common/v1/channels.proto\x1a!retinue/api/common/v1/purge.proto\x1a$retinue/api/contacts/v1/access.proto\x1a%retinue/api/sessions/v1/journal.proto\x1a&retinue/api/sessions/v1/sessions.proto\"U\n\x13\x41\x64mitMessageRequest\x12>\n\x07message\x18\x01 \x01(\x0b\x32%.retinue.api.common.v1.ChannelMessageB\x06\xbaH\x03\xc8\x01\x01\"\xab\x01\n\x14\x41\x64mitMessageResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07refusal\x18\x02 \x01(\t\x12\r\n\x05reply\x18\x03 \x01(\t\x12\r\n\x05holds\x18\x04 \x01(\x08\x12\x37\n\nprovenance\x18\x05 \x01(\x0b\x32#.retinue.api.sessions.v1.Provenance\x12\x0f\n\x07\x63hat_id\x18\x06 \x01(\t\x12\x0e\n\x06shared\x18\x07 \x01(\x08\"\xaa\x01\n\x12HoldMessageRequest\x12(\n\x02id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x17\x32\x15^[^[:cntrl:]]{1,200}$\x12*\n\x07session\x18\x02 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12>\n\x07message\x18\x03 \x01(\x0b\x32%.retinue.api.common.v1.ChannelMessageB\x06\xbaH\x03\xc8\x01\x01\"\x15\n\x13HoldMessageResponse\"A\n\x15\x44\x65scribeSenderRequest\x12(\n\x02id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x17\x32\x15^[^[:cntrl:]]{1,200}$\"\x8d\x01\n\x16\x44\x65scribeSenderResponse\x12\x32\n\x05trust\x18\x01 \x01(\x0e\x32#.retinue.api.sessions.v1.TrustClass\x12\x14\n\x0c\x64isplay_name\x18\x02 \x01(\t\x12\x16\n\x0epreferred_tone\x18\x03 \x01(\t\x12\x11\n\tonboarded\x18\x04 \x01(\x08\"?\n\x13ReviewAccessRequest\x12(\n\x02id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x17\x32\x15^[^[:cntrl:]]{1,200}$\"b\n\x14ReviewAccessResponse\x12\x34\n\x05state\x18\x01 \x01(\x0e\x32%.retinue.api.contacts.v1.RequestState\x12\x14\n\x0cseconds_left\x18\x02 \x01(\x01\"\xc0\x01\n\x15\x41nnounceRecordRequest\x12\x39\n\x07session\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.SessionB\x06\xbaH\x03\xc8\x01\x01\x12\x37\n\x06record\x18\x02 \x01(\x0b\x32\x1f.retinue.api.sessions.v1.RecordB\x06\xbaH\x03\xc8\x01\x01\x12\x33\n\x06sender\x18\x03 \x01(\x0b\x32#.retinue.api.sessions.v1.Provenance\"\x18\n\x16\x41nnounceRecordResponse\"z\n\x12PurgeOutboxRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x38\n\x05phase\x18\x02 \x01(\x0e\x32!.retinue.api.common.v1.PurgePhaseB\x06\xbaH\x03\xc8\x01\x01\"\x15\n\x13PurgeOutboxResponse2\xfa\x05\n\x10\x41\x64missionService\x12y\n\x0c\x41\x64mitMessage\x12,.retinue.api.contacts.v1.AdmitMessageRequest\x1a-.retinue.api.contacts.v1.AdmitMessageResponse\"\x0c\x8a\xb2\x19\x08internal\x12v\n\x0bHoldMessage\x12+.retinue.api.contacts.v1.HoldMessageRequest\x1a,.retinue.api.contacts.v1.HoldMessageResponse\"\x0c\x8a\xb2\x19\x08internal\x12\x7f\n\x0e\x44\x65scribeSender\x12..retinue.api.contacts.v1.DescribeSenderRequest\x1a/.retinue.api.contacts.v1.DescribeSenderResponse\"\x0c\x8a\xb2\x19\x08internal\x12y\n\x0cReviewAccess\x12,.retinue.api.contacts.v1.ReviewAccessRequest\x1a-.retinue.api.contacts.v1.ReviewAccessResponse\"\x0c\x8a\xb2\x19\x08internal\x12\x7f\n\x0e\x41nnounceRecord\x12..retinue.api.contacts.v1.AnnounceRecordRequest\x1a/.retinue.api.contacts.v1.AnnounceRecordResponse\"\x0c\x8a\xb2\x19\x08internal\x12v\n\x0bPurgeOutbox\x12+.retinue.api.contacts.v1.PurgeOutboxRequest\x1a,.retinue.api.contacts.v1.PurgeOutboxResponse\"\x0c\x8a\xb2\x19\x08internalb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,15 +41,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ADMITMESSAGEREQUEST'].fields_by_name['message']._loaded_options = None
   _globals['_ADMITMESSAGEREQUEST'].fields_by_name['message']._serialized_options = b'\272H\003\310\001\001'
   _globals['_HOLDMESSAGEREQUEST'].fields_by_name['id']._loaded_options = None
-  _globals['_HOLDMESSAGEREQUEST'].fields_by_name['id']._serialized_options = b'\272H\016r\0142\n^\\w{1,64}$'
+  _globals['_HOLDMESSAGEREQUEST'].fields_by_name['id']._serialized_options = b'\272H\031r\0272\025^[^[:cntrl:]]{1,200}$'
   _globals['_HOLDMESSAGEREQUEST'].fields_by_name['session']._loaded_options = None
   _globals['_HOLDMESSAGEREQUEST'].fields_by_name['session']._serialized_options = b'\272H\026r\0242\022^ses_[0-9a-f]{24}$'
   _globals['_HOLDMESSAGEREQUEST'].fields_by_name['message']._loaded_options = None
   _globals['_HOLDMESSAGEREQUEST'].fields_by_name['message']._serialized_options = b'\272H\003\310\001\001'
   _globals['_DESCRIBESENDERREQUEST'].fields_by_name['id']._loaded_options = None
-  _globals['_DESCRIBESENDERREQUEST'].fields_by_name['id']._serialized_options = b'\272H\016r\0142\n^\\w{1,64}$'
+  _globals['_DESCRIBESENDERREQUEST'].fields_by_name['id']._serialized_options = b'\272H\031r\0272\025^[^[:cntrl:]]{1,200}$'
   _globals['_REVIEWACCESSREQUEST'].fields_by_name['id']._loaded_options = None
-  _globals['_REVIEWACCESSREQUEST'].fields_by_name['id']._serialized_options = b'\272H\016r\0142\n^\\w{1,64}$'
+  _globals['_REVIEWACCESSREQUEST'].fields_by_name['id']._serialized_options = b'\272H\031r\0272\025^[^[:cntrl:]]{1,200}$'
   _globals['_ANNOUNCERECORDREQUEST'].fields_by_name['session']._loaded_options = None
   _globals['_ANNOUNCERECORDREQUEST'].fields_by_name['session']._serialized_options = b'\272H\003\310\001\001'
   _globals['_ANNOUNCERECORDREQUEST'].fields_by_name['record']._loaded_options = None
@@ -75,25 +75,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ADMITMESSAGERESPONSE']._serialized_start=409
   _globals['_ADMITMESSAGERESPONSE']._serialized_end=580
   _globals['_HOLDMESSAGEREQUEST']._serialized_start=583
-  _globals['_HOLDMESSAGEREQUEST']._serialized_end=742
-  _globals['_HOLDMESSAGERESPONSE']._serialized_start=744
-  _globals['_HOLDMESSAGERESPONSE']._serialized_end=765
-  _globals['_DESCRIBESENDERREQUEST']._serialized_start=767
-  _globals['_DESCRIBESENDERREQUEST']._serialized_end=821
-  _globals['_DESCRIBESENDERRESPONSE']._serialized_start=824
-  _globals['_DESCRIBESENDERRESPONSE']._serialized_end=965
-  _globals['_REVIEWACCESSREQUEST']._serialized_start=967
-  _globals['_REVIEWACCESSREQUEST']._serialized_end=1019
-  _globals['_REVIEWACCESSRESPONSE']._serialized_start=1021
-  _globals['_REVIEWACCESSRESPONSE']._serialized_end=1119
-  _globals['_ANNOUNCERECORDREQUEST']._serialized_start=1122
-  _globals['_ANNOUNCERECORDREQUEST']._serialized_end=1314
-  _globals['_ANNOUNCERECORDRESPONSE']._serialized_start=1316
-  _globals['_ANNOUNCERECORDRESPONSE']._serialized_end=1340
-  _globals['_PURGEOUTBOXREQUEST']._serialized_start=1342
-  _globals['_PURGEOUTBOXREQUEST']._serialized_end=1464
-  _globals['_PURGEOUTBOXRESPONSE']._serialized_start=1466
-  _globals['_PURGEOUTBOXRESPONSE']._serialized_end=1487
-  _globals['_ADMISSIONSERVICE']._serialized_start=1490
-  _globals['_ADMISSIONSERVICE']._serialized_end=2252
+  _globals['_HOLDMESSAGEREQUEST']._serialized_end=753
+  _globals['_HOLDMESSAGERESPONSE']._serialized_start=755
+  _globals['_HOLDMESSAGERESPONSE']._serialized_end=776
+  _globals['_DESCRIBESENDERREQUEST']._serialized_start=778
+  _globals['_DESCRIBESENDERREQUEST']._serialized_end=843
+  _globals['_DESCRIBESENDERRESPONSE']._serialized_start=846
+  _globals['_DESCRIBESENDERRESPONSE']._serialized_end=987
+  _globals['_REVIEWACCESSREQUEST']._serialized_start=989
+  _globals['_REVIEWACCESSREQUEST']._serialized_end=1052
+  _globals['_REVIEWACCESSRESPONSE']._serialized_start=1054
+  _globals['_REVIEWACCESSRESPONSE']._serialized_end=1152
+  _globals['_ANNOUNCERECORDREQUEST']._serialized_start=1155
+  _globals['_ANNOUNCERECORDREQUEST']._serialized_end=1347
+  _globals['_ANNOUNCERECORDRESPONSE']._serialized_start=1349
+  _globals['_ANNOUNCERECORDRESPONSE']._serialized_end=1373
+  _globals['_PURGEOUTBOXREQUEST']._serialized_start=1375
+  _globals['_PURGEOUTBOXREQUEST']._serialized_end=1497
+  _globals['_PURGEOUTBOXRESPONSE']._serialized_start=1499
+  _globals['_PURGEOUTBOXRESPONSE']._serialized_end=1520
+  _globals['_ADMISSIONSERVICE']._serialized_start=1523
+  _globals['_ADMISSIONSERVICE']._serialized_end=2285
 # @@protoc_insertion_point(module_scope)

@@ -27,7 +27,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from retinue.api.common.v1 import auth_pb2 as retinue_dot_api_dot_common_dot_v1_dot_auth__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$retinue/api/contacts/v1/outbox.proto\x12\x17retinue.api.contacts.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a retinue/api/common/v1/auth.proto\",\n\x07Webhook\x12\x14\n\x0c\x63hannel_type\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\"\xcd\x01\n\x11SetWebhookRequest\x12=\n\x0c\x63hannel_type\x18\x01 \x01(\tB\'\xbaH$r\"2 ^([A-Za-z][A-Za-z0-9_-]{0,31})?$\x12\x35\n\x03url\x18\x02 \x01(\tB(\xbaH%r#2!^(https?://[[:graph:]]{1,1000})?$\x12\x18\n\x06secret\x18\x03 \x01(\tB\x08\xbaH\x05r\x03\x18\xc8\x01\x12(\n\x06reason\x18\x04 \x01(\tB\x18\xbaH\x15r\x13\x32\x11^[^\\x00]{0,1000}$\"$\n\x12SetWebhookResponse\x12\x0e\n\x06secret\x18\x01 \x01(\t\"\x15\n\x13ListWebhooksRequest\"J\n\x14ListWebhooksResponse\x12\x32\n\x08webhooks\x18\x01 \x03(\x0b\x32 .retinue.api.contacts.v1.Webhook\"\xd9\x01\n\x08\x44\x65livery\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x0f\n\x07subject\x18\x03 \x01(\t\x12\x14\n\x0c\x63hannel_type\x18\x04 \x01(\t\x12\x35\n\x05state\x18\x05 \x01(\x0e\x32&.retinue.api.contacts.v1.DeliveryState\x12\x10\n\x08\x61ttempts\x18\x06 \x01(\x05\x12\x12\n\nlast_error\x18\x07 \x01(\t\x12/\n\x0b\x63reate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x8b\x01\n\x15ListDeliveriesRequest\x12?\n\x05state\x18\x01 \x01(\x0e\x32&.retinue.api.contacts.v1.DeliveryStateB\x08\xbaH\x05\x82\x01\x02\x10\x01\x12\x1d\n\tpage_size\x18\x02 \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\xe8\x07(\x00\x12\x12\n\npage_token\x18\x03 \x01(\t\"h\n\x16ListDeliveriesResponse\x12\x35\n\ndeliveries\x18\x01 \x03(\x0b\x32!.retinue.api.contacts.v1.Delivery\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"5\n\x14RetryDeliveryRequest\x12\x1d\n\x02id\x18\x01 \x01(\tB\x11\xbaH\x0er\x0c\x32\n^\\w{1,64}$\"\x17\n\x15RetryDeliveryResponse*\x84\x01\n\rDeliveryState\x12\x1e\n\x1a\x44\x45LIVERY_STATE_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x44\x45LIVERY_STATE_PENDING\x10\x01\x12\x1c\n\x18\x44\x45LIVERY_STATE_DELIVERED\x10\x02\x12\x19\n\x15\x44\x45LIVERY_STATE_FAILED\x10\x03\x32\x90\x04\n\rOutboxService\x12s\n\nSetWebhook\x12*.retinue.api.contacts.v1.SetWebhookRequest\x1a+.retinue.api.contacts.v1.SetWebhookResponse\"\x0c\x8a\xb2\x19\x08operator\x12~\n\x0cListWebhooks\x12,.retinue.api.contacts.v1.ListWebhooksRequest\x1a-.retinue.api.contacts.v1.ListWebhooksResponse\"\x11\x8a\xb2\x19\rcontacts.read\x12\x84\x01\n\x0eListDeliveries\x12..retinue.api.contacts.v1.ListDeliveriesRequest\x1a/.retinue.api.contacts.v1.ListDeliveriesResponse\"\x11\x8a\xb2\x19\rcontacts.read\x12\x82\x01\n\rRetryDelivery\x12-.retinue.api.contacts.v1.RetryDeliveryRequest\x1a..retinue.api.contacts.v1.RetryDeliveryResponse\"\x12\x8a\xb2\x19\x0e\x63ontacts.writeb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$retinue/api/contacts/v1/outbox.proto\x12\x17retinue.api.contacts.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a retinue/api/common/v1/auth.proto\",\n\x07Webhook\x12\x14\n\x0c\x63hannel_type\x18\x01 \x01(\t\x12\x0b\n\x03url\x18\x02 \x01(\t\"\xcd\x01\n\x11SetWebhookRequest\x12=\n\x0c\x63hannel_type\x18\x01 \x01(\tB\'\xbaH$r\"2 ^([A-Za-z][A-Za-z0-9_-]{0,31})?$\x12\x35\n\x03url\x18\x02 \x01(\tB(\xbaH%r#2!^(https?://[[:graph:]]{1,1000})?$\x12\x18\n\x06secret\x18\x03 \x01(\tB\x08\xbaH\x05r\x03\x18\xc8\x01\x12(\n\x06reason\x18\x04 \x01(\tB\x18\xbaH\x15r\x13\x32\x11^[^\\x00]{0,1000}$\"$\n\x12SetWebhookResponse\x12\x0e\n\x06secret\x18\x01 \x01(\t\"\x15\n\x13ListWebhooksRequest\"J\n\x14ListWebhooksResponse\x12\x32\n\x08webhooks\x18\x01 \x03(\x0b\x32 .retinue.api.contacts.v1.Webhook\"\xd9\x01\n\x08\x44\x65livery\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x0f\n\x07subject\x18\x03 \x01(\t\x12\x14\n\x0c\x63hannel_type\x18\x04 \x01(\t\x12\x35\n\x05state\x18\x05 \x01(\x0e\x32&.retinue.api.contacts.v1.DeliveryState\x12\x10\n\x08\x61ttempts\x18\x06 \x01(\x05\x12\x12\n\nlast_error\x18\x07 \x01(\t\x12/\n\x0b\x63reate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x8b\x01\n\x15ListDeliveriesRequest\x12?\n\x05state\x18\x01 \x01(\x0e\x32&.retinue.api.contacts.v1.DeliveryStateB\x08\xbaH\x05\x82\x01\x02\x10\x01\x12\x1d\n\tpage_size\x18\x02 \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\xe8\x07(\x00\x12\x12\n\npage_token\x18\x03 \x01(\t\"h\n\x16ListDeliveriesResponse\x12\x35\n\ndeliveries\x18\x01 \x03(\x0b\x32!.retinue.api.contacts.v1.Delivery\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"@\n\x14RetryDeliveryRequest\x12(\n\x02id\x18\x01 \x01(\tB\x1c\xbaH\x19r\x17\x32\x15^[^[:cntrl:]]{1,200}$\"\x17\n\x15RetryDeliveryResponse*\x84\x01\n\rDeliveryState\x12\x1e\n\x1a\x44\x45LIVERY_STATE_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x44\x45LIVERY_STATE_PENDING\x10\x01\x12\x1c\n\x18\x44\x45LIVERY_STATE_DELIVERED\x10\x02\x12\x19\n\x15\x44\x45LIVERY_STATE_FAILED\x10\x03\x32\x90\x04\n\rOutboxService\x12s\n\nSetWebhook\x12*.retinue.api.contacts.v1.SetWebhookRequest\x1a+.retinue.api.contacts.v1.SetWebhookResponse\"\x0c\x8a\xb2\x19\x08operator\x12~\n\x0cListWebhooks\x12,.retinue.api.contacts.v1.ListWebhooksRequest\x1a-.retinue.api.contacts.v1.ListWebhooksResponse\"\x11\x8a\xb2\x19\rcontacts.read\x12\x84\x01\n\x0eListDeliveries\x12..retinue.api.contacts.v1.ListDeliveriesRequest\x1a/.retinue.api.contacts.v1.ListDeliveriesResponse\"\x11\x8a\xb2\x19\rcontacts.read\x12\x82\x01\n\rRetryDelivery\x12-.retinue.api.contacts.v1.RetryDeliveryRequest\x1a..retinue.api.contacts.v1.RetryDeliveryResponse\"\x12\x8a\xb2\x19\x0e\x63ontacts.writeb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -47,7 +47,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTDELIVERIESREQUEST'].fields_by_name['page_size']._loaded_options = None
   _globals['_LISTDELIVERIESREQUEST'].fields_by_name['page_size']._serialized_options = b'\272H\007\032\005\030\350\007(\000'
   _globals['_RETRYDELIVERYREQUEST'].fields_by_name['id']._loaded_options = None
-  _globals['_RETRYDELIVERYREQUEST'].fields_by_name['id']._serialized_options = b'\272H\016r\0142\n^\\w{1,64}$'
+  _globals['_RETRYDELIVERYREQUEST'].fields_by_name['id']._serialized_options = b'\272H\031r\0272\025^[^[:cntrl:]]{1,200}$'
   _globals['_OUTBOXSERVICE'].methods_by_name['SetWebhook']._loaded_options = None
   _globals['_OUTBOXSERVICE'].methods_by_name['SetWebhook']._serialized_options = b'\212\262\031\010operator'
   _globals['_OUTBOXSERVICE'].methods_by_name['ListWebhooks']._loaded_options = None
@@ -56,8 +56,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_OUTBOXSERVICE'].methods_by_name['ListDeliveries']._serialized_options = b'\212\262\031\rcontacts.read'
   _globals['_OUTBOXSERVICE'].methods_by_name['RetryDelivery']._loaded_options = None
   _globals['_OUTBOXSERVICE'].methods_by_name['RetryDelivery']._serialized_options = b'\212\262\031\016contacts.write'
-  _globals['_DELIVERYSTATE']._serialized_start=1101
-  _globals['_DELIVERYSTATE']._serialized_end=1233
+  _globals['_DELIVERYSTATE']._serialized_start=1112
+  _globals['_DELIVERYSTATE']._serialized_end=1244
   _globals['_WEBHOOK']._serialized_start=161
   _globals['_WEBHOOK']._serialized_end=205
   _globals['_SETWEBHOOKREQUEST']._serialized_start=208
@@ -75,9 +75,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTDELIVERIESRESPONSE']._serialized_start=914
   _globals['_LISTDELIVERIESRESPONSE']._serialized_end=1018
   _globals['_RETRYDELIVERYREQUEST']._serialized_start=1020
-  _globals['_RETRYDELIVERYREQUEST']._serialized_end=1073
-  _globals['_RETRYDELIVERYRESPONSE']._serialized_start=1075
-  _globals['_RETRYDELIVERYRESPONSE']._serialized_end=1098
-  _globals['_OUTBOXSERVICE']._serialized_start=1236
-  _globals['_OUTBOXSERVICE']._serialized_end=1764
+  _globals['_RETRYDELIVERYREQUEST']._serialized_end=1084
+  _globals['_RETRYDELIVERYRESPONSE']._serialized_start=1086
+  _globals['_RETRYDELIVERYRESPONSE']._serialized_end=1109
+  _globals['_OUTBOXSERVICE']._serialized_start=1247
+  _globals['_OUTBOXSERVICE']._serialized_end=1775
 # @@protoc_insertion_point(module_scope)
