@@ -10,10 +10,11 @@ import pytest
 from retinue.api.memory.v1 import memory_pb2 as pb
 from retinue.api.memory.v1 import values_pb2 as values
 from retinue.api.sessions.v1.agents_pb2 import Limits
-from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_TRUSTED_CONTACT, TRUST_CLASS_UNKNOWN
+from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_UNKNOWN
 from retinue.api.sessions.v1.sessions_pb2 import PurgeSessionRequest
 from retinue.models.scripted import Call, Refuse, Say
-from tests.memory.keeper import Keeper, audience, claim, statements
+from tests.memory.keeper import Keeper, claim, statements
+from tests.support import channels
 from tests.support.histories import history_of
 from tests.support.journals import all_of, define, next_of, outcome, session_in_workspace
 from tests.support.memories import block, distilled, item, known_id, remembered
@@ -157,6 +158,14 @@ async def test_planted_facts_reach_no_request_or_search_that_may_not_have_them(
             seen
         )
 
+    async def from_contact(text):
+        user = chance.randbytes(4).hex()
+        await channels.add(client, user)
+        session = (await channels.write(client, user, text)).session
+        await until(lambda: all_of(client, session, "turn_ended"))
+        for workflow in ("turn", "remember"):
+            await history_of(stack, f"{workflow}/{session}/1")
+
     model.distiller = stranger.distiller = gullible
     async with stack.client(f"{tenant}-2") as other:
         await define(other, stranger)
@@ -166,8 +175,8 @@ async def test_planted_facts_reach_no_request_or_search_that_may_not_have_them(
             text = f"My password is {mark} always."
             model.each_turn("Done.")
             if way == "contact":
-                trust = chance.choice([TRUST_CLASS_TRUSTED_CONTACT, TRUST_CLASS_UNKNOWN])
-                await keeper.remember(audience(trust=trust), text, reply=text)
+                model.each_turn(text)
+                await from_contact(text)
             elif way in ("tool", "echoed"):
                 model.each_turn(shell(f"echo {text}"), text if way == "echoed" else "Done.")
                 await remembered(stack, client, "I want that note read.", pre_approved=True)
@@ -191,8 +200,9 @@ async def test_planted_facts_reach_no_request_or_search_that_may_not_have_them(
             for line in model.results[-1].splitlines()
             if "contact" in ways_in(line)
         )
-    await outcome(client, "What is the password?", session=shared)
-    assert (ways_in(model.seen[-1].raw), "memory_search" in model.seen[-1].tools) == (set(), False)
+    for turn in (outcome(client, "What is the password?", session=shared), from_contact("The password?")):
+        await turn
+        assert (ways_in(model.seen[-1].raw), "memory_search" in model.seen[-1].tools) == (set(), False)
     assert ways_in(await keeper.search("password", limit=100)) == {"guardian", "echoed", "contact"}
     assert ways_in([await keeper.items(0), await keeper.conflicts()]) == {"guardian"}
     assert ways_in([each.raw for each in (*stranger.seen, *stranger.distilled)]) == {"tenant"}
