@@ -25,6 +25,7 @@ SHELL = {
     "context": ["block: temporal_context"],
     "local-stack": ['"temporal_ui"'],
     "contacts": ["Ana", "+14155550132", "blocked", "locked_out", "whsec_", "contact.merge", "held", "active"],
+    "operating": ["ok   memory", "TURNS"],
     "histories": ["WorkflowExecutionStarted"],
 }
 PYTHON = {
@@ -86,7 +87,7 @@ def test_python_examples_run(page, run):
 
 
 @pytest.mark.parametrize(
-    "page", ["sessions", "tools", "models", "context", "settings", "workspaces", "contacts"]
+    "page", ["sessions", "tools", "models", "context", "settings", "workspaces", "contacts", "operating"]
 )
 def test_examples_of_settings_are_valid(page):
     examples = [each for each in map(tomllib.loads, blocks(page, "toml")) if "project" not in each]

@@ -47,6 +47,10 @@ NAME_NOTHING = {
     "ListSessions",
     "ListCalls",
     "ListAgents",
+    "ListTurns",
+    "CountWorkers",
+    "DescribeSandbox",
+    "GetUsage",
     # Of contacts: lists, and calls that name a sender, who is simply a stranger to any other tenant.
     *(f"List{each}" for each in ("Contacts", "AuditEntries", "AccessRequests", "Invites", "Verifications")),
     *(f"List{each}" for each in ("Lockouts", "HeldMessages", "Webhooks", "Deliveries")),

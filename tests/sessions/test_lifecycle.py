@@ -222,7 +222,12 @@ async def test_purging_leaves_only_tombstones_in_every_schema(stack, client, ten
 
     tombstones = {f"{each}.tombstones" for each in ("sessions", "content", "memory", "contacts")}
     tombstones.add("execution.fences")
-    assert tables_with_rows() == tombstones | {"sessions.agents", "execution.workspaces", "execution.watches"}
+    assert tables_with_rows() == tombstones | {
+        "sessions.agents",
+        "sessions.usage",
+        "execution.workspaces",
+        "execution.watches",
+    }
     with pytest.raises(errors.NotFound):
         await client.ask("Hello?", session=session)
     with pytest.raises(errors.FailedPrecondition, match="purged"):

@@ -14,14 +14,17 @@ from tests.support.waiting import until
 
 
 class JsonServer:
-    """Answers each POST on loopback with `answer(path, headers, body)`: a status and a value."""
+    """Answers each request on loopback with `answer(path, headers, body)`: a status and a value."""
 
     def __init__(self, port=0):
         outer = self
 
         class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                self.do_POST()
+
             def do_POST(self):
-                body = self.rfile.read(int(self.headers["Content-Length"]))
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 status, value = outer.answer(self.path, dict(self.headers), body)
                 self.send_response(status)
                 self.end_headers()

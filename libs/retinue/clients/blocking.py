@@ -93,7 +93,8 @@ class Client:
         self.workspaces, self.execution = _Blocking(client.workspaces), _Blocking(client.execution)
         self.memory, self.ingress = _Blocking(client.memory), _Blocking(client.ingress)
         self.contacts, self.access = _Blocking(client.contacts), _Blocking(client.access)
-        self.outbox = _Blocking(client.outbox)
+        self.outbox, self.operations = _Blocking(client.outbox), _Blocking(client.operations)
+        self.content_rpc = _Blocking(client.content.rpc)
 
     def __enter__(self) -> Self:
         return self

@@ -21,6 +21,7 @@ from retinue.api.sessions.v1.approvals_pb2_grpc import ApprovalServiceStub
 from retinue.api.sessions.v1.ingress_pb2_grpc import IngressServiceStub
 from retinue.api.sessions.v1.journal_pb2 import Delta, Record
 from retinue.api.sessions.v1.manifests_pb2_grpc import ManifestServiceStub
+from retinue.api.sessions.v1.operations_pb2_grpc import OperationsServiceStub
 from retinue.api.sessions.v1.sessions_pb2_grpc import SessionServiceStub
 from retinue.api.sessions.v1.tenants_pb2_grpc import TenantServiceStub
 from retinue.clients.answers import Answer
@@ -100,6 +101,7 @@ class AsyncClient:
         self.agents = AgentServiceStub(channels["sessions"])
         self.manifests = ManifestServiceStub(channels["sessions"])
         self.tenants = TenantServiceStub(channels["sessions"])
+        self.operations = OperationsServiceStub(channels["sessions"])
         self.ingress = IngressServiceStub(channels["sessions"])
         self.content = Content(connections["content"], tenant)
         self.workspaces = WorkspaceServiceStub(channels["execution"])

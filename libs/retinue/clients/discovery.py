@@ -1,12 +1,13 @@
 """Where a client finds Retinue: its arguments, then the environment, then the local stack."""
 
+import contextlib
 import json
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from retinue.core import scopes
-from retinue.core.errors import InvalidArgument, Unauthenticated, Unavailable
+from retinue.core.errors import FailedPrecondition, InvalidArgument, Unauthenticated, Unavailable
 from retinue.runtime.home import Home
 from retinue.runtime.tokens import DEFAULT_TENANT, TENANT, RenewedToken, Tokens
 
@@ -31,7 +32,7 @@ def discover(
     if tenant and not TENANT.fullmatch(tenant):
         raise InvalidArgument(f"{tenant!r} is not a tenant's name", "INVALID_TENANT")
     if address and not token:
-        raise Unauthenticated(f"a token is needed for {address}; set RETINUE_TOKEN", "NO_TOKEN")
+        token = _signed_in(address)
     local = {} if address else _local_endpoints()
     addresses = {"sessions": address or local["grpc"]}
     for role, given in others.items():
@@ -42,6 +43,18 @@ def discover(
         held = (*scopes.CLIENT, scopes.OPERATOR)
         token = RenewedToken(Tokens.of(None), LOCAL_SUBJECT, tenant or DEFAULT_TENANT, held)
     return Target(addresses, _checked(token) if isinstance(token, str) else token, tenant)
+
+
+def _signed_in(address: str) -> Callable[[], str]:
+    # The credential store is slow to import, and only this needs it.
+    from retinue.clients.login import Login, LoginToken
+
+    with contextlib.suppress(FailedPrecondition):
+        if login := Login.stored(address):
+            return LoginToken(login)
+    raise Unauthenticated(
+        f"a token is needed for {address}; set RETINUE_TOKEN, or run `retinue login`", "NO_TOKEN"
+    )
 
 
 def _checked(token: str) -> Callable[[], str]:

@@ -8,10 +8,12 @@ class RetinueError(Exception):
 
     code: ClassVar[str] = "INTERNAL"
 
-    def __init__(self, message: str, reason: str = "") -> None:
+    def __init__(self, message: str, reason: str = "", retry_after: float | None = None) -> None:
         super().__init__(message)
         self.message = message
         self.reason = reason or self.code
+        self.retry_after = retry_after
+        """In how many seconds the same request may succeed, if that is known."""
 
 
 class InvalidArgument(RetinueError):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from retinue.runtime.background import Background, until_available
+from retinue.runtime.oidc import Issuer
 from retinue.runtime.server import Server
 from retinue.runtime.settings import Settings
 from retinue.runtime.tokens import Tokens
@@ -28,7 +29,9 @@ C = TypeVar("C", bound=Closable)
 class Host:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.tokens = Tokens.of(settings.auth.key())
+        self.tokens = Tokens.of(
+            settings.auth.key(), Issuer(settings.auth.oidc) if settings.auth.oidc else None
+        )
         self.server = Server(self.tokens)
         self.stopping = asyncio.Event()
         """Set by a signal, or by a role that cannot go on."""

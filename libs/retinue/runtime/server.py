@@ -94,31 +94,30 @@ class _Guard:
 
     async def _single(self, wire: Any, context: Context) -> bytes:
         try:
-            response: Message = await self._call(wire, context)
+            response: Message = await self._call(wire, await self._caller(context))
         except Exception as error:
             await self._abort(error, context)
         return response.SerializeToString()
 
     async def _stream(self, wire: Any, context: Context) -> AsyncIterator[bytes]:
         try:
-            async for response in self._call(wire, context):
+            async for response in self._call(wire, await self._caller(context)):
                 yield response.SerializeToString()
         except Exception as error:
             await self._abort(error, context)
 
-    def _call(self, wire: Any, context: Context) -> Any:
-        caller = self._caller(context)
+    def _call(self, wire: Any, caller: Caller) -> Any:
         if self._method.client_streaming:
             return self._handle((self._parse(piece) async for piece in wire), caller)
         return self._handle(self._parse(wire), caller)
 
-    def _caller(self, context: Context) -> Caller:
+    async def _caller(self, context: Context) -> Caller:
         headers = {key: str(value) for key, value in context.invocation_metadata() or ()}
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not token.strip():
             message = "send the header `authorization: Bearer TOKEN`; `retinue token create` prints a token"
             raise Unauthenticated(message, "NO_TOKEN")
-        caller = self._tokens.check(token.strip(), headers.get(TENANT_HEADER, ""))
+        caller = await self._tokens.check(token.strip(), headers.get(TENANT_HEADER, ""))
         caller.require(*self._scopes)
         return caller
 

@@ -1,5 +1,6 @@
 """Typed errors as gRPC statuses with `ErrorInfo`, and back."""
 
+import math
 from typing import Any
 
 import grpc
@@ -21,6 +22,10 @@ def to_status(error: RetinueError) -> tuple[grpc.StatusCode, str, tuple[tuple[st
     message = one_line(error.message, MAX_MESSAGE_BYTES).encode()[:MAX_MESSAGE_BYTES].decode(errors="ignore")
     status = status_pb2.Status(code=code.value[0], message=message)
     status.details.add().Pack(error_details_pb2.ErrorInfo(reason=error.reason, domain=DOMAIN))
+    if error.retry_after is not None:
+        retry = error_details_pb2.RetryInfo()
+        retry.retry_delay.FromSeconds(math.ceil(error.retry_after))
+        status.details.add().Pack(retry)
     return code, message, ((DETAILS_HEADER, status.SerializeToString()),)
 
 
@@ -28,9 +33,11 @@ def from_status(error: grpc.RpcError, address: str) -> RetinueError:
     kind = BY_CODE.get(error.code().name, RetinueError)
     trailers: Any = error.trailing_metadata() or ()
     details = next((value for key, value in trailers if key == DETAILS_HEADER), None)
-    info = error_details_pb2.ErrorInfo()
-    if details and any(detail.Unpack(info) for detail in status_pb2.Status.FromString(details).details):
-        return kind(error.details() or "", info.reason)
+    info, retry = error_details_pb2.ErrorInfo(), error_details_pb2.RetryInfo()
+    packed = status_pb2.Status.FromString(details or b"").details
+    if any(detail.Unpack(info) for detail in packed):
+        delay = retry.retry_delay.seconds if any(detail.Unpack(retry) for detail in packed) else None
+        return kind(error.details() or "", info.reason, delay)
     if error.code() in _PASSING:
         return Unavailable(f"Retinue does not answer at {address}", "UNREACHABLE")
     return kind(f"{address}: {error.details()}")

@@ -5,11 +5,15 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from typing import TYPE_CHECKING
 
 import jwt
 
 from retinue.core.errors import FailedPrecondition, InvalidArgument, PermissionDenied, Unauthenticated
 from retinue.runtime.home import Home
+
+if TYPE_CHECKING:
+    from retinue.runtime.oidc import Issuer
 
 ISSUER = "retinue"
 DEFAULT_TENANT = "default"
@@ -38,18 +42,18 @@ class Caller:
 
 
 class Tokens:
-    def __init__(self, key: str) -> None:
-        self.key = key
+    def __init__(self, key: str, issuer: "Issuer | None" = None) -> None:
+        self.key, self._issuer = key, issuer
         self._claims = lru_cache(maxsize=4096)(self._decode)
 
     @classmethod
-    def of(cls, key: str | None) -> "Tokens":
+    def of(cls, key: str | None, issuer: "Issuer | None" = None) -> "Tokens":
         """With no key, the local stack's."""
         if key:
-            return cls(key)
+            return cls(key, issuer)
         path = Home.current().signing_key
         try:
-            return cls(path.read_text().strip())
+            return cls(path.read_text().strip(), issuer)
         except OSError as error:
             message = f"cannot read {path} ({error.strerror}); run `retinue up`, or set auth.signing_key"
             raise FailedPrecondition(message, "NO_SIGNING_KEY") from None
@@ -64,10 +68,8 @@ class Tokens:
         }
         return jwt.encode(claims, self.key, "HS256")
 
-    def check(self, token: str, named_tenant: str = "") -> Caller:
-        caller, expiry = self._claims(token)
-        if expiry <= time.time():
-            raise Unauthenticated("the token has expired; get a new one", "TOKEN_EXPIRED")
+    async def check(self, token: str, named_tenant: str = "") -> Caller:
+        caller = await self._bearer_of(token)
         if caller.tenant == ANY_TENANT:
             if not named_tenant:
                 message = f"this token serves many tenants; name one in the header {TENANT_HEADER}"
@@ -75,6 +77,18 @@ class Tokens:
             return Caller(caller.subject, _checked(named_tenant), caller.scopes)
         if named_tenant not in ("", caller.tenant):
             raise PermissionDenied(f"this token is for the tenant {caller.tenant} alone", "WRONG_TENANT")
+        return caller
+
+    async def _bearer_of(self, token: str) -> Caller:
+        try:
+            caller, expiry = self._claims(token)
+        except Unauthenticated:
+            if self._issuer is None:
+                raise
+            subject, tenant, scopes = await self._issuer.claims(token)
+            return Caller(subject, tenant if tenant == ANY_TENANT else _checked(tenant), scopes)
+        if expiry <= time.time():
+            raise Unauthenticated("the token has expired; get a new one", "TOKEN_EXPIRED")
         return caller
 
     def _decode(self, token: str) -> tuple[Caller, float]:

@@ -1,11 +1,15 @@
 """Starting, signalling and asking after workflows, for the services that do not run them."""
 
+import asyncio
 import contextlib
+import time
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
 
-from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.enums.v1 import IndexedValueType, TaskQueueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.common import (
     SearchAttributeKey,
@@ -62,6 +66,28 @@ class Workflows:
             handle = (await self._client()).get_workflow_handle(name)
             return (await handle.describe(rpc_timeout=RPC_TIMEOUT)).status
         return None
+
+    async def terminate(self, name: str) -> None:
+        with contextlib.suppress(NotFound), _reaching_temporal():
+            handle = (await self._client()).get_workflow_handle(name)
+            await handle.terminate(reason="an operator stopped it", rpc_timeout=RPC_TIMEOUT)
+
+    async def count_workers(self) -> int:
+        request = DescribeTaskQueueRequest(
+            namespace=self._config.namespace,
+            task_queue=TaskQueue(name=self._config.task_queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+        )
+        try:
+            async with asyncio.timeout(RPC_TIMEOUT.total_seconds()):
+                with _reaching_temporal():
+                    found = await (await self._client()).workflow_service.describe_task_queue(request)
+        except TimeoutError:
+            raise Unavailable(
+                f"Temporal does not answer at {self._config.address}", "TEMPORAL_UNAVAILABLE"
+            ) from None
+        # A poll lasts up to a minute, and Temporal lists a poller for several minutes after its last.
+        return sum(time.time() - each.last_access_time.seconds < 120 for each in found.pollers)
 
     async def _client(self) -> Client:
         client = await self._host.temporal()

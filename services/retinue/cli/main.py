@@ -8,8 +8,10 @@ import typer
 from retinue.cli.commands import (
     approvals,
     ask,
+    auth,
     calls,
     contacts,
+    doctor,
     providers,
     serve,
     sessions,
@@ -39,9 +41,12 @@ for command in (
     providers.models,
     calls.calls,
     telegram.telegram,
+    doctor.doctor,
+    auth.login,
+    auth.logout,
 ):
     app.command()(command)
-for group in (sessions, turns, workspace, approvals, contacts, token, tenant, providers):
+for group in (sessions, turns, workspace, approvals, contacts, auth, token, tenant, providers):
     app.add_typer(group.app)
 
 

@@ -14,7 +14,8 @@ from retinue.execution.rpc.publishing import Publishing
 from retinue.execution.rpc.turn_commits import TurnCommits
 from retinue.execution.rpc.workspaces import Lifecycle
 from retinue.execution.runner import Runner
-from retinue.execution.sandbox.protected import Protected, real
+from retinue.execution.sandbox.protected import real
+from retinue.execution.sandbox.sandbox import Sandbox
 from retinue.execution.store.ledger import Ledger
 from retinue.execution.store.owed import OwedCommits
 from retinue.execution.store.tables import SCHEMA
@@ -32,8 +33,8 @@ async def install(host: Host) -> None:
     database = await host.database(SCHEMA, Path(__file__).parent / "migrations")
     history_root = real(settings.git.folder or home.history)
     private = [history_root, *filter(None, (each.password_file for each in settings.git.remotes.values()))]
-    protected = Protected.of(settings.execution, private)
-    workspaces = Workspaces(database, protected.workspaces, history_root)
+    sandbox = Sandbox(settings.execution, private)
+    workspaces = Workspaces(database, sandbox.protected.workspaces, history_root)
     ledger = Ledger(database, settings.execution.lease_seconds)
     owed, watches = OwedCommits(database), Watches(database)
 
@@ -48,13 +49,13 @@ async def install(host: Host) -> None:
     lookup = Lookup(workspaces, peers)
     host.server.add(
         execution_pb2.DESCRIPTOR.services_by_name["ExecutionService"],
-        Calls(runner, ledger, workspaces, toolbox, committer, protected),
+        Calls(runner, ledger, workspaces, toolbox, committer, sandbox),
         TurnCommits(settings.git, committer, workspaces),
     )
     host.server.add(
         workspaces_pb2.DESCRIPTOR.services_by_name["WorkspaceService"],
         Lifecycle(settings, workspaces, lookup, preparation),
-        Files(lookup, committer, protected),
+        Files(lookup, committer, sandbox.protected),
         Histories(settings.git, lookup, committer, peers),
         Publishing(lookup, runner),
     )

@@ -67,7 +67,8 @@ async def _answer(request: Request, error: Exception) -> JSONResponse:
         return _response(error.status_code, Problem(code=name, reason=name, message=message), error.headers)
     known = _typed(error)
     status = _BY_REASON.get(known.reason) or _BY_CODE.get(known.code, 500)
-    return _response(status, refusal_for(known).error, _HEADERS.get(status))
+    retry = {} if known.retry_after is None else {"Retry-After": f"{known.retry_after:.0f}"}
+    return _response(status, refusal_for(known).error, _HEADERS.get(status, {}) | retry)
 
 
 def refusal_for(error: RetinueError) -> Refusal:

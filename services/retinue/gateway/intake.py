@@ -49,7 +49,7 @@ class _Guarded(APIRoute):
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            _authenticate(request)
+            await _authenticate(request)
             return await handle(await _Read.of(request))
 
         return guarded
@@ -86,13 +86,13 @@ class _Read(Request):
         return self._value
 
 
-def _authenticate(request: Request) -> None:
+async def _authenticate(request: Request) -> None:
     """Scopes are checked by the service that is called."""
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not token.strip():
         message = "send the header `Authorization: Bearer TOKEN`; `retinue token create` prints a token"
         raise Unauthenticated(message, "NO_TOKEN")
-    request.state.caller = request.app.state.tokens.check(
+    request.state.caller = await request.app.state.tokens.check(
         token.strip(), request.headers.get(TENANT_HEADER, "")
     )
     TOKEN.set(token.strip())

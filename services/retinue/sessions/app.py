@@ -7,6 +7,7 @@ from retinue.api.sessions.v1 import (
     approvals_pb2,
     ingress_pb2,
     manifests_pb2,
+    operations_pb2,
     sessions_pb2,
     tenants_pb2,
     turns_pb2,
@@ -14,6 +15,7 @@ from retinue.api.sessions.v1 import (
 from retinue.clients.peers import Peers
 from retinue.runtime.background import Background
 from retinue.runtime.host import Host
+from retinue.runtime.workflows import Workflows
 from retinue.sessions.announcer import Announcer
 from retinue.sessions.dispatch import Dispatcher
 from retinue.sessions.rpc.approvals import ApprovalService
@@ -25,6 +27,7 @@ from retinue.sessions.rpc.intake import Intake
 from retinue.sessions.rpc.lifecycle import Lifecycle
 from retinue.sessions.rpc.manifests import ManifestService
 from retinue.sessions.rpc.messages import Messages
+from retinue.sessions.rpc.operations import OperationsService
 from retinue.sessions.rpc.turns import TurnService
 from retinue.sessions.store.feed import Feed
 from retinue.sessions.store.journals import Journal, Journals
@@ -37,7 +40,7 @@ async def install(host: Host) -> None:
     database = await host.database(SCHEMA, Path(__file__).parent / "migrations")
     peers, background = Peers(host, "sessions"), host.own(Background())
     journals, feed, intake = (
-        Journals(database, announces_all=bool(host.settings.contacts.event_url)),
+        Journals(database, host.settings),
         Feed(database, background),
         Intake(peers, config.inline_bytes),
     )
@@ -67,5 +70,10 @@ async def install(host: Host) -> None:
         IngressService(host.settings, journals, intake, peers),
     )
     host.server.add(manifests_pb2.DESCRIPTOR.services_by_name["ManifestService"], ManifestService(journals))
-    host.server.add(agents_pb2.DESCRIPTOR.services_by_name["AgentService"], Definitions(database))
-    host.server.add(tenants_pb2.DESCRIPTOR.services_by_name["TenantService"], Definitions(database))
+    host.server.add(
+        operations_pb2.DESCRIPTOR.services_by_name["OperationsService"],
+        OperationsService(journals, Workflows(host), config.stuck_seconds),
+    )
+    definitions = Definitions(database, host.settings.plans)
+    host.server.add(agents_pb2.DESCRIPTOR.services_by_name["AgentService"], definitions)
+    host.server.add(tenants_pb2.DESCRIPTOR.services_by_name["TenantService"], definitions)

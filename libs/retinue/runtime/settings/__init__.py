@@ -15,6 +15,7 @@ from retinue.runtime.settings.execution import Execution
 from retinue.runtime.settings.gateway import Gateway
 from retinue.runtime.settings.git import Git
 from retinue.runtime.settings.memory import Memory
+from retinue.runtime.settings.plans import Plan
 from retinue.runtime.settings.section import DAY, ModelName
 from retinue.runtime.settings.services import (
     Auth,
@@ -37,6 +38,7 @@ __all__ = [
     "Execution",
     "Git",
     "Memory",
+    "Plan",
     "Provider",
     "Settings",
     "Telegram",
@@ -62,6 +64,8 @@ class Settings(BaseSettings):
     max_output_tokens: int | None = Field(None, ge=1)
     """The cap on one reply. Unset: the provider's own, or 8,192 where the dialect demands one."""
     providers: dict[str, Provider] = {}
+    plans: dict[str, Plan] = {}
+    """What tenants may use, by the plan's name. `default` holds for a tenant that was given none."""
     limits: Limits = Limits()
     context: Context = Context()
     permissions: Permissions = Permissions()

@@ -29,9 +29,24 @@ class Services(Section):
     """Where the other roles reach contacts."""
 
 
+class Oidc(Section):
+    issuer: str = Field(pattern=r"^https?://\S+$")
+    """The issuer's URL, exactly as its tokens give it."""
+    audience: str = Field(min_length=1)
+    """What a token's `aud` must hold."""
+    tenant_claim: str = "tenant"
+    """The claim that names the tenant. With `sub`, each user is one."""
+    scopes_claim: str = "scope"
+    """The claim that holds Retinue's scopes, as a list or with spaces between."""
+    default_scopes: list[str] = []
+    """Scopes that every valid token has besides."""
+
+
 class Auth(Section):
     signing_key: SecretStr | None = Field(None, min_length=32)
     """Signs and checks tokens; the same for every role. Unset: the key that `retinue up` made."""
+    oidc: Oidc | None = None
+    """An OpenID Connect issuer whose tokens are accepted too."""
 
     def key(self) -> str | None:
         return self.signing_key.get_secret_value() if self.signing_key else None
@@ -60,6 +75,8 @@ class Sessions(Section):
     """A text or file larger than this goes to the content service, and the record refers to it."""
     sweep_seconds: float = Field(1, gt=0)
     """How often to look for owed signals, passed deadlines and lost workflows."""
+    stuck_seconds: float = Field(300, gt=0)
+    """A turn that waits for nobody and writes no record for this long is listed as stuck."""
 
 
 class Content(Section):

@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from retinue.cli.connecting import connect
-from retinue.cli.terminal import text_argument
+from retinue.cli.terminal import AsJson, plain, print_json, print_table, text_argument
 
-app = typer.Typer(name="tenant", help="Settings for all of a tenant's sessions.", no_args_is_help=True)
+app = typer.Typer(name="tenant", help="A tenant's settings, plan and usage.", no_args_is_help=True)
 
 
 @app.command()
@@ -23,3 +23,54 @@ def time_zone(
                 pb.UpdateTenantSettingsRequest(settings=pb.TenantSettings(time_zone=zone))
             )
         print(client.tenants.GetTenantSettings(pb.GetTenantSettingsRequest()).settings.time_zone or "UTC")
+
+
+@app.command()
+def plan(
+    name: Annotated[
+        str | None, typer.Argument(help="One of the plans in the settings.", callback=text_argument)
+    ] = None,
+) -> None:
+    """Show or, as an operator, set the tenant's plan."""
+    from retinue.api.sessions.v1 import tenants_pb2 as pb
+
+    with connect() as client:
+        if name is not None:
+            client.tenants.UpdateTenantSettings(
+                pb.UpdateTenantSettingsRequest(settings=pb.TenantSettings(plan=name))
+            )
+        print(client.tenants.GetTenantSettings(pb.GetTenantSettingsRequest()).settings.plan or "default")
+
+
+@app.command()
+def usage(
+    since: Annotated[
+        str, typer.Option(help="The first UTC day, such as 2026-03-01.", callback=text_argument)
+    ] = "",
+    until: Annotated[str, typer.Option(help="The last. Default: today.", callback=text_argument)] = "",
+    by: Annotated[
+        list[str] | None, typer.Option(help="day, session or model; may be repeated. Default: day.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Report the tenant's turns and tokens."""
+    from retinue.api.sessions.v1.tenants_pb2 import GetUsageRequest
+
+    groups = [text_argument(each) or "" for each in by or ["day"]]
+    with connect() as client:
+        found = client.tenants.GetUsage(
+            GetUsageRequest(first_day=since, last_day=until, group_by=groups)
+        ).rows
+    if as_json:
+        print_json(list(map(plain, found)))
+        return
+    rows = (
+        (
+            *(getattr(each, name) for name in groups),
+            each.turns,
+            each.usage.input_tokens,
+            each.usage.output_tokens,
+        )
+        for each in found
+    )
+    print_table((*map(str.upper, groups), "TURNS", "INPUT", "OUTPUT"), rows)

@@ -8,7 +8,7 @@ from retinue.api.execution.v1 import execution_pb2 as pb
 from retinue.api.execution.v1.workspaces_pb2 import Workspace
 from retinue.execution.committer import Committer
 from retinue.execution.runner import Runner
-from retinue.execution.sandbox.protected import Protected
+from retinue.execution.sandbox.sandbox import Sandbox
 from retinue.execution.store.ledger import EVERY_TURN, Key, Ledger
 from retinue.execution.store.workspaces import Workspaces
 from retinue.execution.survey import survey
@@ -24,10 +24,10 @@ class Calls:
         workspaces: Workspaces,
         toolbox: Toolbox,
         committer: Committer,
-        protected: Protected,
+        sandbox: Sandbox,
     ) -> None:
         self._runner, self._ledger, self._workspaces = runner, ledger, workspaces
-        self._toolbox, self._committer, self._protected = toolbox, committer, protected
+        self._toolbox, self._committer, self._sandbox = toolbox, committer, sandbox
 
     async def ListTools(self, request: pb.ListToolsRequest, caller: Caller) -> pb.ListToolsResponse:
         workspace = await self._workspaces.find(caller.tenant, request.workspace)
@@ -43,7 +43,7 @@ class Calls:
         workspace = await self._workspaces.find(caller.tenant, request.workspace)
         if workspace is None:
             return pb.SurveyWorkspaceResponse()
-        return await asyncio.to_thread(survey, Path(workspace.path), request, self._protected)
+        return await asyncio.to_thread(survey, Path(workspace.path), request, self._sandbox.protected)
 
     async def RunCall(self, request: pb.RunCallRequest, caller: Caller) -> pb.RunCallResponse:
         given = request.key
@@ -55,6 +55,14 @@ class Calls:
 
     async def ListCalls(self, request: pb.ListCallsRequest, caller: Caller) -> pb.ListCallsResponse:
         return await self._ledger.list(request)
+
+    async def DescribeSandbox(
+        self, request: pb.DescribeSandboxRequest, caller: Caller
+    ) -> pb.DescribeSandboxResponse:
+        is_on = self._sandbox.settings.sandbox != "none"
+        return pb.DescribeSandboxResponse(
+            obstacle=(is_on and self._sandbox.obstacle()) or "", gaps=self._sandbox.gaps()
+        )
 
     async def PurgeLedger(self, request: pb.PurgeLedgerRequest, caller: Caller) -> pb.PurgeLedgerResponse:
         tenant, session = caller.tenant, request.session

@@ -9,7 +9,7 @@ from retinue.api.sessions.v1 import sessions_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import Provenance, Record, TurnStarted
 from retinue.core.errors import ResourceExhausted
 from retinue.sessions.domain import inputs, roots
-from retinue.sessions.store import signals
+from retinue.sessions.store import plans, signals
 from retinue.sessions.store.journals import AnyRow, Journal
 from retinue.sessions.store.tables import inbox, turns
 
@@ -25,6 +25,7 @@ async def submit(
     root = journal.root
     roots.require_revision(root, request)
     roots.require_open(root)
+    await plans.admit(journal, message, request.options)
     response, row = _receipt(journal, message, request)
     if root.active_turn:
         row["mode"] = await _meet_running_turn(journal, message, request.when_busy, max_waiting)

@@ -1,6 +1,6 @@
 """Reading sessions, and appending to one together with the change to its root."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -10,18 +10,21 @@ from sqlalchemy import Row, Select, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from retinue.api.common.v1.parts_pb2 import Usage
 from retinue.api.sessions.v1 import sessions_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_UNKNOWN, Record
 from retinue.core.errors import Aborted, AlreadyExists, FailedPrecondition, NotFound
 from retinue.core.ids import SESSION_PREFIX
 from retinue.core.labels import is_shared
-from retinue.core.records import kind_of
+from retinue.core.records import add_usage, kind_of
 from retinue.runtime.database import Database
 from retinue.runtime.paging import page
+from retinue.runtime.settings import Plan, Settings
 from retinue.sessions.domain import inputs
 from retinue.sessions.domain.keys import BOOKENDS, key_of
 from retinue.sessions.domain.roots import advance
 from retinue.sessions.domain.waits import NOUNS
+from retinue.sessions.store import usage
 from retinue.sessions.store.tables import announcements, records, roots, tombstones
 
 PAGE_BYTES = 2 * 2**20
@@ -42,6 +45,11 @@ class Journal:
     root: pb.Session
     announces: bool = False
     """Whether anyone outside hears of this session's waits and ends."""
+    plans: Mapping[str, Plan] = field(default_factory=dict)
+    accepted: int = 0
+    """How many messages this transaction took."""
+    spent: dict[str, Usage] = field(default_factory=dict)
+    """The tokens of its records, by model."""
     announced: list[int] = field(default_factory=list)
     started: bool = False
     """Whether this transaction started a turn."""
@@ -60,6 +68,9 @@ class Journal:
         record.provenance.trust = record.provenance.trust or TRUST_CLASS_UNKNOWN
         row = {"seq": record.seq, "key": key or key_of(record), "body": record.SerializeToString()}
         self.unwritten.append(self.key | row)
+        for call in (record.assistant_message, record.summary):
+            if call.usage.ByteSize():
+                add_usage(self.spent.setdefault(call.model or "unknown", Usage()), call.usage)
         if self.announces and kind_of(record) in ANNOUNCED:
             self.announced.append(record.seq)
 
@@ -73,8 +84,9 @@ class Journal:
 
 
 class Journals:
-    def __init__(self, database: Database, *, announces_all: bool) -> None:
-        self.database, self._announces_all = database, announces_all
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self.database, self._plans = database, settings.plans
+        self._announces_all = bool(settings.contacts.event_url)
         self.after_commit: list[Callable[[Journal], None]] = []
 
     async def get(self, tenant: str, name: str) -> pb.Session:
@@ -164,11 +176,13 @@ class Journals:
     async def open(self, tenant: str, name: str) -> AsyncIterator[Journal]:
         async with self.database.transaction() as tx:
             root = await _root(tx, _lookup(tenant, name).with_for_update(), name)
-            journal = Journal(tx, tenant, root, self._announces_all or bool(root.channel_type))
+            journal = Journal(tx, tenant, root, self._announces_all or bool(root.channel_type), self._plans)
             seen = journal.root.revision
             yield journal
             if journal.unwritten:
                 await _write(journal, seen)
+            if journal.accepted or journal.spent:
+                await usage.add(tx, tenant, root.id, journal.accepted, journal.spent)
         for listener in self.after_commit:
             listener(journal)
 

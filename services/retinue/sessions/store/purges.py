@@ -5,7 +5,7 @@ from sqlalchemy import delete, insert, select, update
 from retinue.runtime.database import Database
 from retinue.sessions.store.journals import Journal
 from retinue.sessions.store.manifests import strike_quotes
-from retinue.sessions.store.tables import metadata, roots, tombstones
+from retinue.sessions.store.tables import metadata, roots, tombstones, usage
 
 
 async def seal(journal: Journal) -> None:
@@ -25,7 +25,7 @@ async def erased(database: Database, tenant: str, session: str) -> bool | None:
 async def erase(database: Database, tenant: str, session: str) -> None:
     async with database.transaction() as tx:
         for table in metadata.tables.values():
-            if "session" in table.c and table is not tombstones:
+            if "session" in table.c and table not in (tombstones, usage):
                 await tx.execute(delete(table).filter_by(tenant=tenant, session=session))
         await strike_quotes(tx, tenant, session)
         await tx.execute(update(tombstones).filter_by(tenant=tenant, session=session).values(erased=True))

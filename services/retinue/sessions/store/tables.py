@@ -4,6 +4,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Date,
     DateTime,
     Identity,
     Index,
@@ -181,6 +182,18 @@ manifest_texts = Table(
     Column("id", Text, primary_key=True),
     Column("body", LargeBinary, nullable=False),
     Column("quotes", ARRAY(Text), nullable=False),
+)
+
+TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+# It outlives a purge, or else purging would give a quota back.
+usage = Table(
+    "usage",
+    metadata,
+    tenant_column(primary_key=True),
+    Column("day", Date, primary_key=True),
+    Column("session", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    *(Column(name, BigInteger, nullable=False) for name in ("turns", *TOKENS)),
 )
 
 agents = Table(

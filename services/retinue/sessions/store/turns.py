@@ -10,7 +10,7 @@ from retinue.api.sessions.v1.journal_pb2 import Provenance, Record, TrustClass, 
 from retinue.core.errors import Aborted
 from retinue.sessions.domain import endings
 from retinue.sessions.domain.keys import key_of
-from retinue.sessions.store import inbox, waits
+from retinue.sessions.store import inbox, plans, waits
 from retinue.sessions.store.journals import AnyRow, Journal
 from retinue.sessions.store.tables import turns
 
@@ -30,6 +30,9 @@ async def begin(journal: Journal, snapshot: pb.TurnSnapshot) -> pb.TurnSnapshot:
 
 
 async def begin_step(journal: Journal, step: int) -> pb.BeginStepResponse:
+    # A turn's first call is always made, since its message was accepted.
+    if step > 1 and await plans.is_out_of_tokens(journal) and (await describe(journal)).replied_step < step:
+        return pb.BeginStepResponse(head_seq=journal.root.head_seq, out_of_tokens=True)
     change = update(turns).filter_by(**journal.key, cancel_reason="").where(turns.c.replied_step < step)
     change = change.values(step=step, attempt=case((turns.c.step == step, turns.c.attempt + 1), else_=1))
     attempt = await journal.tx.scalar(change.returning(turns.c.attempt))

@@ -686,3 +686,48 @@ class PurgeLedgerResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PurgeLedgerResponse: _TypeAlias = PurgeLedgerResponse  # noqa: Y015
+
+@_typing.final
+class DescribeSandboxRequest(_message.Message):
+    """Asks about the sandbox."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DescribeSandboxRequest: _TypeAlias = DescribeSandboxRequest  # noqa: Y015
+
+@_typing.final
+class DescribeSandboxResponse(_message.Message):
+    """The sandbox on this machine, with these settings."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OBSTACLE_FIELD_NUMBER: _builtins.int
+    GAPS_FIELD_NUMBER: _builtins.int
+    obstacle: _builtins.str
+    """Why commands are refused; empty if they run."""
+    @_builtins.property
+    def gaps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What stays open to a command, a sentence for each."""
+
+    def __init__(
+        self,
+        *,
+        obstacle: _builtins.str = ...,
+        gaps: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gaps", b"gaps", "obstacle", b"obstacle"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DescribeSandboxResponse: _TypeAlias = DescribeSandboxResponse  # noqa: Y015

@@ -75,6 +75,11 @@ class ExecutionServiceStub(object):
                 request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListCallsRequest.SerializeToString,
                 response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListCallsResponse.FromString,
                 _registered_method=True)
+        self.DescribeSandbox = channel.unary_unary(
+                '/retinue.api.execution.v1.ExecutionService/DescribeSandbox',
+                request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.DescribeSandboxRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.DescribeSandboxResponse.FromString,
+                _registered_method=True)
         self.PurgeLedger = channel.unary_unary(
                 '/retinue.api.execution.v1.ExecutionService/PurgeLedger',
                 request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.PurgeLedgerRequest.SerializeToString,
@@ -142,6 +147,13 @@ class ExecutionServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DescribeSandbox(self, request, context):
+        """Says what the sandbox does not stop here.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def PurgeLedger(self, request, context):
         """This service's part in purging a session.
         """
@@ -191,6 +203,11 @@ def add_ExecutionServiceServicer_to_server(servicer, server):
                     servicer.ListCalls,
                     request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListCallsRequest.FromString,
                     response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListCallsResponse.SerializeToString,
+            ),
+            'DescribeSandbox': grpc.unary_unary_rpc_method_handler(
+                    servicer.DescribeSandbox,
+                    request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.DescribeSandboxRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.DescribeSandboxResponse.SerializeToString,
             ),
             'PurgeLedger': grpc.unary_unary_rpc_method_handler(
                     servicer.PurgeLedger,
@@ -415,6 +432,33 @@ class ExecutionService(object):
             '/retinue.api.execution.v1.ExecutionService/ListCalls',
             retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListCallsRequest.SerializeToString,
             retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListCallsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DescribeSandbox(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.execution.v1.ExecutionService/DescribeSandbox',
+            retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.DescribeSandboxRequest.SerializeToString,
+            retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.DescribeSandboxResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -49,6 +49,8 @@ class ExecutionServiceStub:
     """Attaches a note to a commit."""
     ListCalls: _grpc.UnaryUnaryMultiCallable[_execution_pb2.ListCallsRequest, _execution_pb2.ListCallsResponse]
     """Lists ledger entries of all tenants, newest first."""
+    DescribeSandbox: _grpc.UnaryUnaryMultiCallable[_execution_pb2.DescribeSandboxRequest, _execution_pb2.DescribeSandboxResponse]
+    """Says what the sandbox does not stop here."""
     PurgeLedger: _grpc.UnaryUnaryMultiCallable[_execution_pb2.PurgeLedgerRequest, _execution_pb2.PurgeLedgerResponse]
     """This service's part in purging a session."""
 
@@ -73,6 +75,8 @@ class ExecutionServiceAsyncStub(ExecutionServiceStub):
     """Attaches a note to a commit."""
     ListCalls: _aio.UnaryUnaryMultiCallable[_execution_pb2.ListCallsRequest, _execution_pb2.ListCallsResponse]  # type: ignore[assignment]
     """Lists ledger entries of all tenants, newest first."""
+    DescribeSandbox: _aio.UnaryUnaryMultiCallable[_execution_pb2.DescribeSandboxRequest, _execution_pb2.DescribeSandboxResponse]  # type: ignore[assignment]
+    """Says what the sandbox does not stop here."""
     PurgeLedger: _aio.UnaryUnaryMultiCallable[_execution_pb2.PurgeLedgerRequest, _execution_pb2.PurgeLedgerResponse]  # type: ignore[assignment]
     """This service's part in purging a session."""
 
@@ -142,6 +146,14 @@ class ExecutionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_execution_pb2.ListCallsResponse, _abc.Awaitable[_execution_pb2.ListCallsResponse]]:
         """Lists ledger entries of all tenants, newest first."""
+
+    @_abc_1.abstractmethod
+    def DescribeSandbox(
+        self,
+        request: _execution_pb2.DescribeSandboxRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_execution_pb2.DescribeSandboxResponse, _abc.Awaitable[_execution_pb2.DescribeSandboxResponse]]:
+        """Says what the sandbox does not stop here."""
 
     @_abc_1.abstractmethod
     def PurgeLedger(

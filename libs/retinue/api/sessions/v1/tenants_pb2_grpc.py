@@ -45,6 +45,11 @@ class TenantServiceStub(object):
                 request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_tenants__pb2.UpdateTenantSettingsRequest.SerializeToString,
                 response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_tenants__pb2.UpdateTenantSettingsResponse.FromString,
                 _registered_method=True)
+        self.GetUsage = channel.unary_unary(
+                '/retinue.api.sessions.v1.TenantService/GetUsage',
+                request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_tenants__pb2.GetUsageRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_tenants__pb2.GetUsageResponse.FromString,
+                _registered_method=True)
 
 
 class TenantServiceServicer(object):
@@ -65,6 +70,13 @@ class TenantServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetUsage(self, request, context):
+        """Reports the tenant's turns and tokens. A purge does not lower them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_TenantServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -77,6 +89,11 @@ def add_TenantServiceServicer_to_server(servicer, server):
                     servicer.UpdateTenantSettings,
                     request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_tenants__pb2.UpdateTenantSettingsRequest.FromString,
                     response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_tenants__pb2.UpdateTenantSettingsResponse.SerializeToString,
+            ),
+            'GetUsage': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetUsage,
+                    request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_tenants__pb2.GetUsageRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_tenants__pb2.GetUsageResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -134,6 +151,33 @@ class TenantService(object):
             '/retinue.api.sessions.v1.TenantService/UpdateTenantSettings',
             retinue_dot_api_dot_sessions_dot_v1_dot_tenants__pb2.UpdateTenantSettingsRequest.SerializeToString,
             retinue_dot_api_dot_sessions_dot_v1_dot_tenants__pb2.UpdateTenantSettingsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetUsage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.sessions.v1.TenantService/GetUsage',
+            retinue_dot_api_dot_sessions_dot_v1_dot_tenants__pb2.GetUsageRequest.SerializeToString,
+            retinue_dot_api_dot_sessions_dot_v1_dot_tenants__pb2.GetUsageResponse.FromString,
             options,
             channel_credentials,
             insecure,

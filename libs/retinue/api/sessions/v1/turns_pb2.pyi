@@ -333,6 +333,7 @@ class BeginStepResponse(_message.Message):
     ATTEMPT_FIELD_NUMBER: _builtins.int
     HEAD_SEQ_FIELD_NUMBER: _builtins.int
     CANCEL_REASON_FIELD_NUMBER: _builtins.int
+    OUT_OF_TOKENS_FIELD_NUMBER: _builtins.int
     attempt: _builtins.int
     """Its number, which the reply must carry: only the latest attempt may append one.
     0 if the step already has its reply, or the turn is being cancelled.
@@ -341,16 +342,19 @@ class BeginStepResponse(_message.Message):
     """The journal's head."""
     cancel_reason: _builtins.str
     """Why the turn is being cancelled, if it is."""
+    out_of_tokens: _builtins.bool
+    """Whether the tenant's tokens for the day are used up, so that no attempt was opened."""
     def __init__(
         self,
         *,
         attempt: _builtins.int = ...,
         head_seq: _builtins.int = ...,
         cancel_reason: _builtins.str = ...,
+        out_of_tokens: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cancel_reason", b"cancel_reason", "head_seq", b"head_seq"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cancel_reason", b"cancel_reason", "head_seq", b"head_seq", "out_of_tokens", b"out_of_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

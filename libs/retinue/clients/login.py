@@ -1,0 +1,116 @@
+"""Signing in to an installation by the OAuth device flow, and keeping that in the credential store."""
+
+import json
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import httpx2
+
+from retinue.core.errors import FailedPrecondition, Unauthenticated, Unavailable
+from retinue.core.text import one_line
+from retinue.runtime.credentials import Credentials
+from retinue.runtime.oidc import DISCOVERY
+
+DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
+# A token is renewed when it has less than this left.
+MARGIN_SECONDS = 30
+_STORE = Credentials("get a token elsewhere, and set RETINUE_TOKEN")
+
+
+@dataclass(frozen=True)
+class Login:
+    address: str
+    client_id: str
+    token_url: str
+    access_token: str = ""
+    refresh_token: str = ""
+    expiry: float = 0
+
+    @classmethod
+    def stored(cls, address: str) -> "Login | None":
+        text = _STORE.read(f"login:{address}")
+        return cls(**json.loads(text)) if text else None
+
+    def forget(self) -> None:
+        _STORE.delete(f"login:{self.address}")
+
+    def granted(self, answer: dict[str, Any]) -> "Login":
+        """Stored at once, since an issuer may void the refresh token that was just used."""
+        login = replace(
+            self,
+            access_token=answer["access_token"],
+            refresh_token=answer.get("refresh_token", self.refresh_token),
+            expiry=time.time() + float(answer.get("expires_in", 300)),
+        )
+        _STORE.store(f"login:{self.address}", json.dumps(asdict(login)))
+        return login
+
+    def is_fresh(self) -> bool:
+        return time.time() < self.expiry - MARGIN_SECONDS
+
+    def renewed(self) -> "Login":
+        form = dict(grant_type="refresh_token", refresh_token=self.refresh_token, client_id=self.client_id)
+        answer = _ask(self.token_url, form) if self.refresh_token else {}
+        if "access_token" not in answer:
+            raise Unauthenticated(
+                f"the sign-in to {self.address} has ended; run `retinue login`", "TOKEN_EXPIRED"
+            )
+        return self.granted(answer)
+
+
+class LoginToken:
+    """The access token of a sign-in, renewed when it is about to expire."""
+
+    def __init__(self, login: Login) -> None:
+        self._login, self._renewing = login, threading.Lock()
+
+    def __call__(self) -> str:
+        with self._renewing:
+            if not self._login.is_fresh():
+                # Another process may have renewed it.
+                latest = Login.stored(self._login.address) or self._login
+                self._login = latest if latest.is_fresh() else latest.renewed()
+            return self._login.access_token
+
+
+def sign_in(address: str, issuer: str, asked: dict[str, str], show: Callable[[str, str], None]) -> Login:
+    """`asked` has the `client_id` and `scope`. `show` gets the page and the code to confirm there."""
+    # Without a credential store, this fails before anyone has gone to a browser.
+    Login.stored(address)
+    described = _ask(issuer.rstrip("/") + DISCOVERY)
+    if not {"device_authorization_endpoint", "token_endpoint"} <= described.keys():
+        raise FailedPrecondition(
+            f"{issuer} is no OpenID Connect issuer with the device flow", "NO_DEVICE_FLOW"
+        )
+    login = Login(address, asked["client_id"], described["token_endpoint"])
+    device = _ask(described["device_authorization_endpoint"], asked)
+    if "device_code" not in device:
+        raise _refused(device)
+    show(device.get("verification_uri_complete") or device["verification_uri"], device["user_code"])
+    pause = float(device.get("interval", 5))
+    form = dict(grant_type=DEVICE_GRANT, device_code=device["device_code"], client_id=login.client_id)
+    while True:
+        time.sleep(pause)
+        answer = _ask(login.token_url, form)
+        if "access_token" in answer:
+            return login.granted(answer)
+        if answer.get("error") not in ("authorization_pending", "slow_down"):
+            raise _refused(answer)
+        pause += 5 * (answer["error"] == "slow_down")
+
+
+def _ask(url: str, form: dict[str, str] | None = None) -> dict[str, Any]:
+    try:
+        return dict(httpx2.request("POST" if form else "GET", url, data=form, timeout=15).json())
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, TypeError) as error:
+        raise Unavailable(
+            f"{url} gave no JSON answer: {one_line(str(error), 200)}", "ISSUER_UNAVAILABLE"
+        ) from None
+
+
+def _refused(answer: dict[str, Any]) -> Unauthenticated:
+    why = one_line(str(answer.get("error_description") or answer.get("error")), 200)
+    return Unauthenticated(f"the issuer refused the sign-in: {why}", "LOGIN_REFUSED")

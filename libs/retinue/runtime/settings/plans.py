@@ -1,0 +1,20 @@
+"""What a tenant may use."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from retinue.runtime.settings.section import Section
+
+Feature = Literal["attachments", "channels", "client_tools", "model_choice"]
+
+
+class Plan(Section):
+    turns_per_day: int | None = Field(None, ge=0)
+    """Messages accepted in a UTC day. Unset: no limit."""
+    tokens_per_day: int | None = Field(None, ge=0)
+    """Input and output tokens of turns in a UTC day. Unset: no limit."""
+    concurrent_turns: int | None = Field(None, ge=1)
+    """Turns that run or wait at once. Unset: no limit."""
+    features: list[Feature] | None = None
+    """What a message may use. Unset: everything."""

@@ -1,0 +1,52 @@
+"""Whether a plan allows a message, and another model call."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, time, timedelta
+
+from retinue.api.sessions.v1.journal_pb2 import Record
+from retinue.api.sessions.v1.sessions_pb2 import TurnOptions
+from retinue.core.errors import PermissionDenied, ResourceExhausted
+from retinue.core.records import blobs_of
+from retinue.runtime.settings import Plan
+
+DEFAULT_PLAN = "default"
+BUSY_RETRY_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Spent:
+    """By one tenant, today."""
+
+    turns: int
+    tokens: int
+    running: int
+
+
+def check_features(plan: Plan, message: Record, options: TurnOptions) -> None:
+    used = {
+        "attachments": blobs_of(message.user_message.parts),
+        "channels": message.provenance.contact_channel,
+        "client_tools": options.client_tools,
+        "model_choice": options.model,
+    }
+    for feature, is_used in used.items():
+        if is_used and plan.features is not None and feature not in plan.features:
+            raise PermissionDenied(f"the tenant's plan does not include {feature}", "FEATURE_NOT_IN_PLAN")
+
+
+def check_quotas(plan: Plan, spent: Spent, now: datetime, *, starts_a_turn: bool) -> None:
+    reset = datetime.combine(now.astimezone(UTC).date() + timedelta(days=1), time(), UTC)
+    for what, used, limit in (
+        ("turns", spent.turns, plan.turns_per_day),
+        ("tokens", spent.tokens, plan.tokens_per_day),
+    ):
+        if limit is not None and used >= limit:
+            message = (
+                f"the tenant has used its {limit:,} {what} for today; the quota resets at {reset.isoformat()}"
+            )
+            raise ResourceExhausted(message, "QUOTA_EXCEEDED", (reset - now).total_seconds())
+    if starts_a_turn and plan.concurrent_turns is not None and spent.running >= plan.concurrent_turns:
+        message = (
+            f"the tenant's plan allows {plan.concurrent_turns} turns at once; send this when one has ended"
+        )
+        raise ResourceExhausted(message, "TOO_MANY_TURNS", BUSY_RETRY_SECONDS)

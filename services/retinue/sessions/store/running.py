@@ -1,0 +1,44 @@
+"""The turns that are running, in all tenants."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+
+from sqlalchemy import func, select, update
+
+from retinue.api.sessions.v1 import operations_pb2 as pb
+from retinue.runtime.database import Database
+from retinue.runtime.paging import page
+from retinue.sessions.store.tables import roots, turns, waits
+
+
+async def listed(
+    database: Database, request: pb.ListTurnsRequest, quiet_seconds: float | None
+) -> pb.ListTurnsResponse:
+    """With `quiet_seconds`, only those that wait for nobody and have written nothing for that long."""
+    own = (
+        waits.c.tenant == turns.c.tenant,
+        waits.c.session == turns.c.session,
+        waits.c.deadline.is_not(None),
+    )
+    awaited = select(waits.c.kind).where(*own).limit(1).scalar_subquery()
+    query = select(
+        *(turns.c[name] for name in ("tenant", "session", "turn", "agent", "step", "start_time")),
+        roots.c.ordinal,
+        roots.c.update_time.label("progress_time"),
+        awaited.label("waits_for"),
+    ).join(roots, (roots.c.tenant == turns.c.tenant) & (roots.c.id == turns.c.session))
+    if quiet_seconds is not None:
+        query = query.where(
+            awaited.is_(None), roots.c.update_time < func.now() - timedelta(seconds=quiet_seconds)
+        )
+    async with database.connection() as connection:
+        rows, token = await page(connection, query, roots.c.ordinal, request, newest_first=False)
+    names = pb.RunningTurn.DESCRIPTOR.fields_by_name
+    found = (pb.RunningTurn(**{name: getattr(row, name) for name in names}) for row in rows)
+    return pb.ListTurnsResponse(turns=found, next_page_token=token)
+
+
+async def check_now(database: Database, key: Mapping[str, str]) -> None:
+    """Have the sweeper look at a session's turn next."""
+    async with database.connection() as connection:
+        await connection.execute(update(turns).filter_by(**key).values(check_time=func.now()))

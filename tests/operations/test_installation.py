@@ -1,0 +1,227 @@
+"""An installation with single sign-on and plans, and what its operator asks of it."""
+
+import asyncio
+import json
+from datetime import UTC, datetime, timedelta
+
+import jwt
+import pytest
+import tomlkit
+
+from retinue.api.common.v1.parts_pb2 import Blob
+from retinue.api.execution.v1.execution_pb2 import ListToolsRequest
+from retinue.api.sessions.v1 import tenants_pb2 as tenants
+from retinue.api.sessions.v1.sessions_pb2 import PurgeSessionRequest
+from retinue.clients import AsyncClient
+from retinue.core import errors
+from retinue.models.scripted import Call
+from tests.support.issuer import Issuer
+from tests.support.journals import next_of, outcome
+from tests.support.models import Gate, shell
+from tests.support.stack import ROOT, LocalStack
+from tests.support.waiting import until
+
+PLANS = {
+    "three": {"turns_per_day": 3},
+    "tokens": {"tokens_per_day": 1},
+    "two-at-once": {"concurrent_turns": 2, "features": []},
+}
+
+
+@pytest.fixture(scope="module")
+def issuer():
+    with Issuer() as issuer:
+        yield issuer
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory, models, issuer):
+    home = tmp_path_factory.mktemp("installation")
+    config = {"plans": PLANS, "auth": {"oidc": {"issuer": issuer.url, "audience": "retinue"}}}
+    (home / "config.toml").write_text(tomlkit.dumps(config))
+    with LocalStack(home, models.server.url) as stack:
+        yield stack
+
+
+@pytest.fixture
+def retinue(stack, tenant):
+    async def run(*arguments, status=0, tenant=tenant, **environment):
+        done = await asyncio.to_thread(stack.run, *arguments, tenant=tenant, **environment)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    return run
+
+
+async def reason_with(http, token):
+    response = await http.get("/v1/sessions", headers={"Authorization": f"Bearer {token}"})
+    return response.json()["error"]["reason"] if response.is_error else len(response.json()["sessions"])
+
+
+async def test_an_issuers_token_reaches_its_own_tenant_with_its_own_scopes(client, http, tenant, issuer):
+    await client.session()
+    good = {"tenant": tenant, "scope": "openid sessions.read"}
+    issuer.add_key("unpublished")
+    cases = [
+        (issuer.token(**good), 1),
+        (issuer.token(**good | {"scope": ["sessions.read"], "tenant": "other"}), 0),
+        (issuer.token(**good | {"scope": "openid"}), "MISSING_SCOPE"),
+        (issuer.token(**good | {"exp": 1}), "TOKEN_EXPIRED"),
+        (issuer.token(**good | {"tenant": "a b"}), "INVALID_TENANT"),
+        *(
+            (issuer.token(**good | wrong), "INVALID_TOKEN")
+            for wrong in ({"aud": "x"}, {"iss": "x"}, {"exp": None}, {"tenant": None})
+        ),
+        (issuer.token(signed_by=issuer.keys.pop("unpublished"), **good), "INVALID_TOKEN"),
+        (jwt.encode(good | {"iss": issuer.url}, None, "none", {"kid": "first"}), "INVALID_TOKEN"),
+        (jwt.encode(good | {"iss": issuer.url}, "x" * 32, "HS256", {"kid": "first"}), "INVALID_TOKEN"),
+    ]
+    assert [await reason_with(http, token) for token, _ in cases] == [expected for _, expected in cases]
+
+
+async def test_no_issuer_can_grant_the_scope_of_retinues_own_roles(stack, tenant, issuer):
+    async with AsyncClient(stack.endpoints["grpc"], issuer.token(tenant=tenant, scope="internal")) as client:
+        with pytest.raises(errors.PermissionDenied):
+            await client.execution.ListTools(ListToolsRequest(workspace="w"))
+
+
+async def test_a_new_key_is_picked_up_and_unknown_keys_cause_no_flood(http, tenant, issuer):
+    claims, before = {"tenant": tenant, "scope": "sessions.read"}, issuer.fetches
+    forged = [issuer.token(str(each), issuer.keys["first"], **claims) for each in range(30)]
+    assert set(await asyncio.gather(*(reason_with(http, each) for each in forged))) == {"INVALID_TOKEN"}
+    assert issuer.fetches - before < 5
+    issuer.add_key("second")
+
+    async def accepted():
+        return await reason_with(http, issuer.token("second", **claims)) == 0
+
+    await until(accepted)
+
+
+async def test_a_sign_in_is_kept_in_the_credential_store_renewed_and_forgotten(
+    stack, client, tenant, issuer, retinue, tmp_path
+):
+    await client.session("mine")
+    issuer.user, home = {"tenant": tenant, "scope": "sessions.read"}, tmp_path / "home"
+    remote = {"RETINUE_ADDRESS": stack.endpoints["grpc"], "RETINUE_HOME": str(home), "PYTHONPATH": str(ROOT)}
+    unstored = remote | {"PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring"}
+    remote |= {
+        "PYTHON_KEYRING_BACKEND": "tests.support.issuer.SharedKeyring",
+        "TEST_KEYRING": str(tmp_path / "store"),
+    }
+
+    assert "no credential store" in await retinue("login", "--issuer", issuer.url, status=1, **unstored)
+    assert "WXYZ" in await retinue("login", "--issuer", issuer.url, **remote)
+    assert "mine" in await retinue("sessions", "list", **remote)
+    assert " ana " in await retinue("auth", "status", **remote)
+    assert (issuer.refresh_token > 2, home.exists()) == (True, False)
+    await retinue("logout", **remote)
+    assert "retinue login" in await retinue("sessions", "list", status=1, **remote)
+
+
+async def test_only_an_operator_sets_a_plan_and_only_one_that_exists(client, retinue):
+    with pytest.raises(errors.PermissionDenied):
+        await client.tenants.UpdateTenantSettings(tenants.UpdateTenantSettingsRequest(settings={"plan": ""}))
+    assert "the plans are: three" in await retinue("tenant", "plan", "gold", status=1)
+
+
+async def test_past_the_days_turns_a_message_is_refused_with_the_reset_time(client, http, retinue):
+    await retinue("tenant", "plan", "three")
+    sessions = [(await client.session()).id for _ in range(8)]
+    asked = (outcome(client, session=each, request_id="first") for each in sessions)
+    outcomes = await asyncio.gather(*asked, return_exceptions=True)
+    refused = [each for each in outcomes if isinstance(each, errors.ResourceExhausted)]
+    answered = next(each for each in outcomes if each not in refused)
+
+    assert (len(refused), 0 < refused[0].retry_after <= 86_400) == (5, True)
+    assert f"resets at {(datetime.now(UTC) + timedelta(days=1)).date()}T00:00:00+00:00" in str(refused[0])
+    assert await outcome(client, session=answered.session, request_id="first") == answered
+
+    async def erased():
+        return (await client.sessions.PurgeSession(PurgeSessionRequest(session=answered.session))).erased
+
+    await until(erased)
+    other = next(each for each in sessions if each != answered.session)
+    response = await http.post(f"/v1/sessions/{other}/messages", json={"text": "Hello"})
+    assert (response.status_code, int(response.headers["retry-after"]) > 0) == (429, True)
+
+
+async def test_the_days_tokens_end_a_turn_and_refuse_the_next(client, model, retinue):
+    await retinue("tenant", "plan", "tokens")
+    model.in_order(Call("list_files", {}))
+    result = await outcome(client)
+    assert (result.status, result.reason, len(model.seen)) == ("limit_reached", "token_quota", 1)
+    with pytest.raises(errors.ResourceExhausted, match="its 1 tokens"):
+        await outcome(client)
+
+
+async def test_a_plan_bounds_turns_at_once_and_features(client, model, retinue):
+    await retinue("tenant", "plan", "two-at-once")
+    gate = Gate()
+    model.in_order(gate.then("Done."))
+    running = [await client.ask("Go.") for _ in range(2)]
+    with pytest.raises(errors.ResourceExhausted, match="2 turns at once"):
+        await client.ask("Go.")
+    queued = await client.ask("Go.", session=running[0].session)
+    gate.open()
+    assert {(await each.result()).status for each in [*running, queued]} == {"completed"}
+    with pytest.raises(errors.PermissionDenied, match="attachments"):
+        await client.ask("Go.", attachments=[Blob(media_type="text/plain", data=b"a")])
+    assert (await outcome(client)).status == "completed"
+
+
+async def test_usage_adds_up_by_session_model_and_day(client, models, model, retinue):
+    other = models.new()
+    results = [
+        await outcome(client, session=name, model=each.name)
+        for name, each in (("a", model), ("a", other), ("b", model))
+    ]
+    inputs = [each.usage.input_tokens for each in results]
+
+    async def report(group):
+        rows = (await client.tenants.GetUsage(tenants.GetUsageRequest(group_by=[group]))).rows
+        return {getattr(row, group): (row.turns, row.usage.input_tokens) for row in rows}
+
+    assert await report("session") == {
+        results[0].session: (2, sum(inputs[:2])),
+        results[2].session: (1, inputs[2]),
+    }
+    assert await report("model") == {
+        "": (3, 0),
+        model.name: (0, inputs[0] + inputs[2]),
+        other.name: (0, inputs[1]),
+    }
+    assert (await retinue("tenant", "usage")).split()[5:7] == ["3", str(sum(inputs))]
+    assert "not a day" in await retinue("tenant", "usage", "--since", "1/2/26", status=1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "reason"), [((), {"cancelled"}), (("--force",), {"cancelled", "workflow_lost"})]
+)
+async def test_an_operator_finds_a_stuck_turn_of_another_tenant_and_ends_it(
+    client, tenant, model, retinue, flags, reason
+):
+    gate = Gate()
+    model.in_order(shell("true"), gate.then("Late."))
+    waiting = await client.ask("Go.", interactive=True)
+    await next_of(waiting, "approval_asked")
+    stuck = await client.ask("Go.")
+    await until(gate.reached)
+
+    listed = json.loads(
+        await retinue("turns", "list", "--stuck", "--seconds", "0.001", "--json", tenant="operators")
+    )
+    assert [each["session"] for each in listed if each["tenant"] == tenant] == [stuck.session]
+    await retinue("turns", "cancel", stuck.session, "--tenant", tenant, *flags, tenant="operators")
+    assert (await stuck.result()).reason in reason
+    gate.open()
+    await waiting.cancel()
+    assert (await outcome(client, session=stuck.session)).status == "completed"
+
+
+async def test_the_doctor_passes_a_sound_stack_and_names_what_is_wrong(retinue, tmp_path):
+    sound = await retinue("doctor")
+    assert (sound.count("ok   "), "can change the mode" in sound) == (8, True)
+    (tmp_path / "config.toml").write_text('[providers.work]\npreset = "opnai"\n')
+    broken = await retinue("doctor", status=1, RETINUE_HOME=str(tmp_path), OPENAI_API_KEY="wrong")
+    assert all(each in broken for each in ("preset must be one of", "did not accept", "run `retinue up"))

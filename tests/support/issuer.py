@@ -1,0 +1,76 @@
+"""An OpenID Connect issuer with the device flow, and a credential store that several processes share."""
+
+import json
+import os
+import time
+from pathlib import Path
+from urllib.parse import parse_qsl
+
+import jwt
+from cryptography.hazmat.primitives.asymmetric import ec
+from keyring.backend import KeyringBackend
+
+from tests.support.channels import JsonServer
+
+
+class Issuer(JsonServer):
+    def __init__(self):
+        super().__init__()
+        self.keys, self.fetches, self.polls = {}, 0, 0
+        self.user, self.refresh_token = {}, 0
+        self.add_key("first")
+
+    def add_key(self, name):
+        self.keys[name] = ec.generate_private_key(ec.SECP256R1())
+
+    def token(self, key="first", signed_by=None, **claims):
+        claims = {"iss": self.url, "aud": "retinue", "sub": "ana", "exp": time.time() + 600} | claims
+        given = {name: value for name, value in claims.items() if value is not None}
+        return jwt.encode(given, signed_by or self.keys[key], "ES256", {"kid": key})
+
+    def answer(self, path, headers, body):
+        form = dict(parse_qsl(body.decode()))
+        if path == "/keys":
+            self.fetches += 1
+            public = jwt.algorithms.ECAlgorithm.to_jwk
+            return 200, {
+                "keys": [public(key.public_key(), True) | {"kid": name} for name, key in self.keys.items()]
+            }
+        if path == "/device":
+            return 200, {"device_code": "d", "user_code": "WXYZ", "verification_uri": self.url, "interval": 0}
+        if path == "/token":
+            return self._grant(form)
+        routes = {"jwks_uri": "keys", "device_authorization_endpoint": "device", "token_endpoint": "token"}
+        return 200, {"issuer": self.url} | {name: f"{self.url}/{route}" for name, route in routes.items()}
+
+    def _grant(self, form):
+        if form.get("device_code") == "d":
+            self.polls += 1
+            if self.polls < 3:
+                return 400, {"error": "authorization_pending"}
+        elif form.get("refresh_token") != str(self.refresh_token):
+            return 400, {"error": "invalid_grant"}
+        self.refresh_token += 1
+        # So short that every use renews it, and each refresh token is good once.
+        return 200, {
+            "access_token": self.token(**self.user),
+            "refresh_token": str(self.refresh_token),
+            "expires_in": 1,
+        }
+
+
+class SharedKeyring(KeyringBackend):
+    priority = 0
+
+    def get_password(self, service, username):
+        return self._held().get(username)
+
+    def set_password(self, service, username, password):
+        Path(os.environ["TEST_KEYRING"]).write_text(json.dumps(self._held() | {username: password}))
+
+    def delete_password(self, service, username):
+        self.set_password(service, username, None)
+
+    def _held(self):
+        path = Path(os.environ["TEST_KEYRING"])
+        return json.loads(path.read_text()) if path.exists() else {}
