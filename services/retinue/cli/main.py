@@ -12,6 +12,7 @@ from retinue.cli.commands import (
     calls,
     contacts,
     doctor,
+    memory,
     providers,
     serve,
     sessions,
@@ -46,7 +47,7 @@ for command in (
     auth.logout,
 ):
     app.command()(command)
-for group in (sessions, turns, workspace, approvals, contacts, auth, token, tenant, providers):
+for group in (sessions, turns, workspace, approvals, memory, contacts, auth, token, tenant, providers):
     app.add_typer(group.app)
 
 
