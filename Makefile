@@ -9,7 +9,7 @@ demo: $(INSTALLED)  ## Start the stack and show a turn that survives its worker'
 	@$(BIN)/python scripts/demo.py
 
 test: $(INSTALLED)  ## Run the tests against real PostgreSQL, Temporal and S3.
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: $(INSTALLED)  ## Check style, types, imports and protos.
 	$(BIN)/ruff check

@@ -68,3 +68,9 @@ async def http(stack, tenant):
     headers = {"Authorization": f"Bearer {stack.token(tenant)}"}
     async with httpx2.AsyncClient(base_url=stack.endpoints["http"], headers=headers, timeout=100) as client:
         yield client
+
+
+def pytest_collection_modifyitems(items):
+    """Files with a long test go first, so that no worker is left with one when the others are done."""
+    long = {item.path for item in items if item.get_closest_marker("timeout")}
+    items.sort(key=lambda item: item.path not in long)

@@ -3,7 +3,7 @@ import pytest
 from tests.support.stack import LocalStack
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def stack(tmp_path_factory, models):
     home = tmp_path_factory.mktemp("split")
     with LocalStack(

@@ -8,7 +8,7 @@ from retinue.core import workflows as names
 from retinue.core.workflows import CommitRef
 from retinue.execution.committer import Committer
 from retinue.execution.domain.commits import heartbeat_is_due, next_look
-from retinue.execution.git.history import GitFailed, History
+from retinue.execution.git.history import GitFailed
 from retinue.execution.store.owed import OwedCommits
 from retinue.execution.store.watches import Watch, Watches
 from retinue.execution.store.workspaces import Workspaces, has_folder
@@ -67,27 +67,23 @@ class Watcher:
         # After a failure the watch's lease brings it round again.
         with contextlib.suppress(GitFailed):
             async with self._committer.using_git(workspace) as history:
-                lacks_notes = await self._ask_for_notes(watch, history)
+                unnoted = await history.without_notes(NOTES_AT_ONCE) if self._settings.enrich else []
                 await history.maintain()
                 is_writing = await self._owed.in_workspace(watch.tenant, workspace.id)
                 files = 0 if is_writing else len((await history.pending()).files)
             if heartbeat_is_due(files, watch.dirty_seconds or 0, self._settings):
                 await self._committer.save(watch.tenant, workspace, "heartbeat")
+            for sha in unnoted:
+                await self._ask_for_note(CommitRef(watch.tenant, watch.workspace, sha))
             # Only an adopted folder changes without Retinue knowing.
-            rests = not (files or lacks_notes or workspace.adopted)
+            rests = not (files or unnoted or workspace.adopted)
             pause = next_look(
                 watch.idle_seconds, (watch.dirty_seconds or 0) if files else None, self._settings
             )
             await self._watches.looked(watch, dirty=files > 0, again_in=None if rests else pause)
 
-    async def _ask_for_notes(self, watch: Watch, history: History) -> bool:
-        shas = await history.without_notes(NOTES_AT_ONCE) if self._settings.enrich else []
-        for sha in shas:
-            ref = CommitRef(watch.tenant, watch.workspace, sha)
-            await self._workflows.start(
-                names.ENRICH, ref.workflow_id, ref, {names.TENANT_ATTRIBUTE: ref.tenant}
-            )
-        return bool(shas)
+    async def _ask_for_note(self, ref: CommitRef) -> None:
+        await self._workflows.start(names.ENRICH, ref.workflow_id, ref, {names.TENANT_ATTRIBUTE: ref.tenant})
 
     async def _present(self, watch: Watch) -> Workspace | None:
         workspace = await self._workspaces.find(watch.tenant, watch.workspace)

@@ -8,9 +8,7 @@ from retinue.api.execution.v1.history_pb2 import Changes, Commit
 from retinue.api.execution.v1.workspaces_pb2 import GetCommitRequest
 from retinue.api.sessions.v1.sessions_pb2 import SESSION_TYPE_PRIVATE, GetSessionRequest, ReadEventsRequest
 from retinue.clients.peers import Peers
-from retinue.core.errors import NotFound, Unavailable
-from retinue.core.records import text_of
-from retinue.models.model import Failure, FailureKind
+from retinue.core.errors import FailedPrecondition, NotFound
 from retinue.runtime.settings import Commits
 from retinue.worker.activities.journals import PAGE
 from retinue.worker.activities.models import Models
@@ -63,12 +61,10 @@ class Notes:
         return None, False
 
     async def _summary(self, turn: TurnDigest, changes: Changes) -> str:
-        reply = await self._models.ask(
-            self._settings.note_model or turn.model, notes.request_for(turn, changes)
-        )
-        if not isinstance(reply, Failure):
-            return text_of(reply.parts)
-        if reply.kind in (FailureKind.TRANSIENT, FailureKind.RATE_LIMIT):
-            raise Unavailable(reply.message, reply.reason.upper())
-        log.warning("a note goes without its summary: %s", reply.message)
-        return ""
+        try:
+            return await self._models.text(
+                self._settings.note_model or turn.model, notes.request_for(turn, changes)
+            )
+        except FailedPrecondition as error:
+            log.warning("a note goes without its summary: %s", error)
+            return ""
