@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import signal
 
 import httpx2
 import pytest
@@ -14,6 +15,8 @@ from tests.support import journals, plugins
 from tests.support.models import Models
 from tests.support.stack import ROOT, LocalStack
 
+# A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -30,7 +30,7 @@ def assert_one_line(done, cause):
 
 def test_status_names_each_process_and_endpoint_and_secrets_are_private(stack):
     status = json.loads(stack.run("status", "--json").stdout)
-    roles = {"sessions", "content", "execution", "memory", "gateway", "worker"}
+    roles = {"sessions", "content", "execution", "memory", "contacts", "gateway", "worker"}
     assert set(status["processes"]) == roles | {"postgres", "temporal"}
     assert set(status["endpoints"]) >= {"grpc", "http", "temporal", "temporal_ui", "postgres"}
     stack.up()

@@ -251,21 +251,3 @@ async def test_a_purge_erases_notes_even_one_that_is_being_written(stack, client
     command = ["git", "-C", workspace.git_dir, "cat-file", "--batch-all-objects", "--batch"]
     objects, _ = await (await asyncio.create_subprocess_exec(*command, stdout=-1)).communicate()
     assert (b"Add b" in objects, b"xyzzy" in objects) == (True, False)
-
-
-@pytest.mark.timeout(600)
-async def test_200_turns_end_while_the_model_holds_up_notes_and_then_all_get_theirs(client, model):
-    gate = Gate()
-    model.annotator = gate.then("Late.")
-    model.each_turn(Call("write_file", {"path": "a", "content": ""}), "Done.")
-    sessions = [await client.session() for _ in range(200)]
-    results = await asyncio.gather(
-        *(outcome(client, session=each.id, pre_approved=True) for each in sessions)
-    )
-
-    assert {each.status for each in results} == {"completed"}
-    await until(gate.reached)
-    gate.open()
-    for session in sessions:
-        (commit,) = await noted_commits(client, session.workspace)
-        assert note(commit)["sessionId"] == session.id

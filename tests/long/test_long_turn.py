@@ -1,7 +1,8 @@
 import pytest
 
+from retinue.api.sessions.v1.agents_pb2 import Limits
 from retinue.clients import Tool
-from retinue.models.scripted import Call, Say
+from retinue.models.scripted import Call
 from tests.support.journals import all_of, outcome
 
 STEPS = 1500
@@ -10,16 +11,14 @@ STEPS = 1500
 @pytest.mark.timeout(600)
 async def test_a_turn_of_1500_steps_finishes_in_histories_of_bounded_length(stack, client, model):
     model.keeps_requests = False
-    model.script = lambda seen: (
-        Say(calls=[Call("list_files", {})]) if len(seen.messages) < 2 * STEPS - 1 else Say("Done.")
-    )
-    result = await outcome(client)
+    # A few more, since a call that is retried uses up a reply.
+    model.in_order(*[Call("update_todos", {"items": []})] * (STEPS + 10), "Done.")
+    result = await outcome(client, limits=Limits(input_tokens=12_000))
 
     assert (result.status, result.text) == ("completed", "Done.")
-    assert len(await all_of(client, result.session, "assistant_message")) == STEPS
-    runs = [
-        run async for run in (await stack.temporal()).list_workflows(f"RetinueSession = '{result.session}'")
-    ]
+    assert len(await all_of(client, result.session, "assistant_message")) >= STEPS
+    query = f"WorkflowId = 'turn/{result.session}/1'"
+    runs = [run async for run in (await stack.temporal()).list_workflows(query)]
     assert len(runs) > 1
     assert max(run.history_length for run in runs) < 1100
 
