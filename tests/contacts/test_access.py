@@ -202,3 +202,12 @@ async def test_an_invite_makes_no_guardian_of_whoever_has_the_guardians_revoked_
         (people.ROLE_GUARDIAN, 0),
         (people.ROLE_CONTACT, 1),
     ]
+
+
+async def test_a_flood_of_strangers_or_held_messages_stops_at_the_limit(client):
+    answers = await asyncio.gather(*(write(client, f"stranger-{each}", "Hello") for each in range(101)))
+    assert Counter(each.reason for each in answers) == {"access_requested": 100, "too_many_requests": 1}
+    await add(client, "sam", policy=people.CHANNEL_POLICY_ESCALATE)
+    await asyncio.gather(*(write(client, "sam", "Hello") for _ in range(100)))
+    with pytest.raises(errors.ResourceExhausted, match="100 messages"):
+        await write(client, "sam", "Hello")

@@ -55,7 +55,7 @@ def test_usage_corrects_what_it_measured_and_lowers_nothing_else(reported, old_t
 
 
 def test_cjk_digits_and_code_count_for_more_than_prose():
-    assert 180 <= text_tokens(prose(1000)) <= 290
+    assert 230 <= text_tokens(prose(1000)) <= 290
     assert text_tokens("漢" * 1000) >= 2000
     assert text_tokens("7" * 1000) >= 1000
     assert text_tokens("f(x[i]);\n" * 111) >= 500

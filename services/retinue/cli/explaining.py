@@ -8,8 +8,9 @@ from rich.console import Console
 from rich.text import Text
 
 from retinue.api.sessions.v1 import manifests_pb2 as pb
-from retinue.cli.terminal import enum_word, harmless
+from retinue.cli.terminal import harmless
 from retinue.clients import Client
+from retinue.core.enums import word
 from retinue.core.errors import DataLoss, Unimplemented
 from retinue.models import rendering
 from retinue.models.bodies import body_of
@@ -110,7 +111,7 @@ def _bar(entries: Iterable[pb.ManifestEntry], total: int) -> Text:
 
 
 def _described(entry: pb.ManifestEntry) -> str:
-    origin = enum_word(pb.Origin.Name(entry.origin), "ORIGIN_").replace("_", " ")
+    origin = word(pb.Origin, entry.origin).replace("_", " ")
     if entry.name:
         return harmless(origin if entry.name == origin else f"{origin}: {entry.name}")
     one = entry.first_seq == entry.last_seq

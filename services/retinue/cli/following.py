@@ -9,9 +9,10 @@ import typer
 from retinue.api.sessions.v1.approvals_pb2 import ResolveApprovalRequest
 from retinue.api.sessions.v1.journal_pb2 import ApprovalAsked, QuestionAsked, Record, Reduction
 from retinue.api.sessions.v1.sessions_pb2 import AnswerQuestionRequest
-from retinue.cli.terminal import enum_word, say, write
+from retinue.cli.terminal import say, write
 from retinue.clients import BlockingAnswer, Client, TurnResult
 from retinue.clients.narration import Narration
+from retinue.core.enums import word
 from retinue.core.errors import FailedPrecondition
 from retinue.core.records import calls_of, kind_of
 from retinue.core.text import one_line, well_formed
@@ -65,7 +66,7 @@ def _notes(record: Record) -> list[str]:
             return [f"! recall was degraded: {reason}" for reason in record.memory_recalled.degraded]
         case "context_reduced":
             reduced = record.context_reduced
-            name = enum_word(Reduction.Name(reduced.reduction), "REDUCTION_").replace("_", " ")
+            name = word(Reduction, reduced.reduction).replace("_", " ")
             return [f"~ {name}: {reduced.tokens_before:,} to {reduced.tokens_after:,} tokens"]
         case "approval_asked" if record.approval_asked.approver_scope:
             asked = record.approval_asked

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from retinue.cli.connecting import connect, every
-from retinue.cli.terminal import AsJson, enum_word, plain, print_json, print_table
+from retinue.cli.terminal import AsJson, plain, print_json, print_table
+from retinue.core.enums import word
 
 
 def calls(
@@ -32,7 +33,7 @@ def calls(
             each.key.turn,
             f"{each.key.step}.{each.key.position}",
             each.tool,
-            enum_word(CallState.Name(each.state), "CALL_STATE_"),
+            word(CallState, each.state),
             each.start_time.ToJsonString(),
         )
         for each in found

@@ -11,7 +11,6 @@ import typer
 from retinue.cli.connecting import connect, every
 from retinue.cli.terminal import (
     AsJson,
-    enum_word,
     harmless,
     plain,
     print_json,
@@ -20,6 +19,7 @@ from retinue.cli.terminal import (
     text_argument,
     write,
 )
+from retinue.core.enums import word
 from retinue.core.errors import InvalidArgument
 
 if TYPE_CHECKING:
@@ -250,18 +250,18 @@ def _speaker(segment: "Segment") -> str:
     from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_GUARDIAN, TrustClass
 
     message = segment.message
-    name = message.speaker or enum_word(Author.Name(message.author), "AUTHOR_")
-    origin = enum_word(TrustClass.Name(message.trust), "TRUST_CLASS_")
+    name = message.speaker or word(Author, message.author)
+    origin = word(TrustClass, message.trust)
     return name if message.trust == TRUST_CLASS_GUARDIAN else f"{name} ({origin})"
 
 
 def _kind(item: "Item") -> str:
     from retinue.api.memory.v1.values_pb2 import ItemKind
 
-    return enum_word(ItemKind.Name(item.kind), "ITEM_KIND_")
+    return word(ItemKind, item.kind)
 
 
 def _status(item: "Item") -> str:
     from retinue.api.memory.v1.values_pb2 import ItemStatus
 
-    return enum_word(ItemStatus.Name(item.status), "ITEM_STATUS_")
+    return word(ItemStatus, item.status)

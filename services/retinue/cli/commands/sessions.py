@@ -10,13 +10,13 @@ from retinue.cli.connecting import connect, every
 from retinue.cli.terminal import (
     AsJson,
     SessionName,
-    enum_word,
     plain,
     print_json,
     print_table,
     say,
     text_argument,
 )
+from retinue.core.enums import word
 from retinue.core.errors import InvalidArgument
 
 if TYPE_CHECKING:
@@ -167,7 +167,7 @@ def _show(sessions: "list[Session]", as_json: bool) -> None:
             each.id,
             each.name,
             each.agent,
-            enum_word(SessionStatus.Name(each.status), "SESSION_STATUS_"),
+            word(SessionStatus, each.status),
             each.last_turn,
             f"{each.update_time.ToDatetime():%Y-%m-%d %H:%M}",
         )
