@@ -9,6 +9,8 @@ from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from retinue.api.common.v1 import tools_pb2 as _tools_pb2
+from retinue.api.sessions.v1 import definitions_pb2 as _definitions_pb2
+from retinue.api.sessions.v1 import graphs_pb2 as _graphs_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -19,6 +21,94 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _FilterStage:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _FilterStageEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FilterStage.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    FILTER_STAGE_UNSPECIFIED: _FilterStage.ValueType  # 0
+    """Not allowed."""
+    FILTER_STAGE_INPUT: _FilterStage.ValueType  # 1
+    """A message to the agent."""
+    FILTER_STAGE_OUTPUT: _FilterStage.ValueType  # 2
+    """What the agent says."""
+    FILTER_STAGE_TOOL_RESULT: _FilterStage.ValueType  # 3
+    """The result of a tool call that succeeded."""
+
+class FilterStage(_FilterStage, metaclass=_FilterStageEnumTypeWrapper):
+    """What a filter sees."""
+
+FILTER_STAGE_UNSPECIFIED: FilterStage.ValueType  # 0
+"""Not allowed."""
+FILTER_STAGE_INPUT: FilterStage.ValueType  # 1
+"""A message to the agent."""
+FILTER_STAGE_OUTPUT: FilterStage.ValueType  # 2
+"""What the agent says."""
+FILTER_STAGE_TOOL_RESULT: FilterStage.ValueType  # 3
+"""The result of a tool call that succeeded."""
+Global___FilterStage: _TypeAlias = FilterStage  # noqa: Y015
+
+class _DecisionMode:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _DecisionModeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_DecisionMode.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    DECISION_MODE_UNSPECIFIED: _DecisionMode.ValueType  # 0
+    """For a node, its agent's mode. For an agent, off."""
+    DECISION_MODE_OFF: _DecisionMode.ValueType  # 1
+    """It is not asked for."""
+    DECISION_MODE_SHADOW: _DecisionMode.ValueType  # 2
+    """It is only recorded."""
+    DECISION_MODE_ACTIVE: _DecisionMode.ValueType  # 3
+    """It is followed."""
+
+class DecisionMode(_DecisionMode, metaclass=_DecisionModeEnumTypeWrapper):
+    """What becomes of the decision service's advice."""
+
+DECISION_MODE_UNSPECIFIED: DecisionMode.ValueType  # 0
+"""For a node, its agent's mode. For an agent, off."""
+DECISION_MODE_OFF: DecisionMode.ValueType  # 1
+"""It is not asked for."""
+DECISION_MODE_SHADOW: DecisionMode.ValueType  # 2
+"""It is only recorded."""
+DECISION_MODE_ACTIVE: DecisionMode.ValueType  # 3
+"""It is followed."""
+Global___DecisionMode: _TypeAlias = DecisionMode  # noqa: Y015
+
+class _ContextPart:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ContextPartEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ContextPart.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    CONTEXT_PART_UNSPECIFIED: _ContextPart.ValueType  # 0
+    """Not allowed."""
+    CONTEXT_PART_MESSAGES: _ContextPart.ValueType  # 1
+    """What people and agents have said."""
+    CONTEXT_PART_TOOL_CALLS: _ContextPart.ValueType  # 2
+    """Tool calls with their results."""
+    CONTEXT_PART_SUMMARY: _ContextPart.ValueType  # 3
+    """The summary of earlier messages."""
+    CONTEXT_PART_KNOWLEDGE: _ContextPart.ValueType  # 4
+    """The session's knowledge."""
+
+class ContextPart(_ContextPart, metaclass=_ContextPartEnumTypeWrapper):
+    """A part of what an agent sees."""
+
+CONTEXT_PART_UNSPECIFIED: ContextPart.ValueType  # 0
+"""Not allowed."""
+CONTEXT_PART_MESSAGES: ContextPart.ValueType  # 1
+"""What people and agents have said."""
+CONTEXT_PART_TOOL_CALLS: ContextPart.ValueType  # 2
+"""Tool calls with their results."""
+CONTEXT_PART_SUMMARY: ContextPart.ValueType  # 3
+"""The summary of earlier messages."""
+CONTEXT_PART_KNOWLEDGE: ContextPart.ValueType  # 4
+"""The session's knowledge."""
+Global___ContextPart: _TypeAlias = ContextPart  # noqa: Y015
 
 class _OverflowPolicy:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -78,35 +168,83 @@ Global___RuleEffect: _TypeAlias = RuleEffect  # noqa: Y015
 
 @_typing.final
 class Agent(_message.Message):
-    """What an agent is told, and what it may do."""
+    """What an agent is told and what it may do, or a graph of agents."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class AliasesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    EXTENDS_FIELD_NUMBER: _builtins.int
     INSTRUCTIONS_FIELD_NUMBER: _builtins.int
+    PROVIDER_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     FALLBACK_MODELS_FIELD_NUMBER: _builtins.int
     MODEL_SETTINGS_FIELD_NUMBER: _builtins.int
+    CACHING_FIELD_NUMBER: _builtins.int
     TOOLS_FIELD_NUMBER: _builtins.int
+    ALIASES_FIELD_NUMBER: _builtins.int
+    FILTERS_FIELD_NUMBER: _builtins.int
     PERMISSION_MODE_FIELD_NUMBER: _builtins.int
     PERMISSION_RULES_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
     OUTPUT_SCHEMA_FIELD_NUMBER: _builtins.int
     CONTEXT_FIELD_NUMBER: _builtins.int
     CONTACT_TOOLS_FIELD_NUMBER: _builtins.int
+    KNOWLEDGE_FIELD_NUMBER: _builtins.int
+    DECISION_MODE_FIELD_NUMBER: _builtins.int
+    HANDOFFS_FIELD_NUMBER: _builtins.int
+    SUBAGENTS_FIELD_NUMBER: _builtins.int
+    MAX_PARALLEL_SUBAGENTS_FIELD_NUMBER: _builtins.int
+    GRAPH_FIELD_NUMBER: _builtins.int
+    INSTALLATION_WIDE_FIELD_NUMBER: _builtins.int
+    WRITTEN_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Unique within the tenant."""
     revision: _builtins.int
-    """Assigned by the service, from 1."""
+    """Assigned by the service, from 1. What is built in has 0."""
+    description: _builtins.str
+    """What it is for, for people and for the agents that may hand off or delegate to it."""
+    extends: _builtins.str
+    """The agent from which it inherits instructions, provider, tools, context policy, aliases and permission rules."""
     instructions: _builtins.str
     """The system prompt."""
+    provider: _builtins.str
+    """The provider of a `model` that is written without one, here or in an agent that extends this."""
     model: _builtins.str
-    """`provider:name`; empty means the installation's default."""
+    """`provider:name`, or a name with no colon if there is a provider; empty means the installation's default."""
+    caching: _builtins.bool
+    """Whether requests are marked for the provider's prompt cache; unset means yes."""
     permission_mode: _tools_pb2.PermissionMode.ValueType
     """What it may do without asking."""
     output_schema: _builtins.str
-    """A JSON Schema, as JSON text, that the final answer must fit."""
+    """A JSON Schema that the final answer must fit. In the API it is JSON text."""
+    decision_mode: Global___DecisionMode.ValueType
+    """Whether the decision service is consulted, and heeded."""
+    max_parallel_subagents: _builtins.int
+    """How many subagents run at once; unset means the installation's default."""
+    installation_wide: _builtins.bool
+    """Assigned by the service: whether an operator applied it for every tenant."""
     @_builtins.property
     def fallback_models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Models to try in order when the one before has failed for good."""
@@ -118,6 +256,14 @@ class Agent(_message.Message):
     @_builtins.property
     def tools(self) -> Global___ToolNames:
         """The built-in tools that it gets; unset means all."""
+
+    @_builtins.property
+    def aliases(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """For a tool's real name, the name that the model sees. An empty name undoes a parent's alias."""
+
+    @_builtins.property
+    def filters(self) -> _containers.RepeatedCompositeFieldContainer[Global___Filter]:
+        """What rewrites or blocks input, output and tool results, in order."""
 
     @_builtins.property
     def permission_rules(self) -> _containers.RepeatedCompositeFieldContainer[Global___PermissionRule]:
@@ -137,30 +283,387 @@ class Agent(_message.Message):
         Unset means `ask_user`, `update_todos` and `expand_tool_output`.
         """
 
+    @_builtins.property
+    def knowledge(self) -> _containers.RepeatedCompositeFieldContainer[Global___AgentKnowledge]:
+        """Texts that it has in every session."""
+
+    @_builtins.property
+    def handoffs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Handoff]:
+        """The agents to which it may pass the conversation."""
+
+    @_builtins.property
+    def subagents(self) -> _containers.RepeatedCompositeFieldContainer[Global___Subagent]:
+        """The agents and graphs to which it may give a task."""
+
+    @_builtins.property
+    def graph(self) -> Global___Graph:
+        """Makes it a graph, which besides takes only a description, permissions, contact tools and limits."""
+
+    @_builtins.property
+    def written(self) -> Global___Agent:
+        """The definition as it was applied, if inheritance changed it. Only GetAgent returns it."""
+
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         revision: _builtins.int = ...,
-        instructions: _builtins.str = ...,
+        description: _builtins.str = ...,
+        extends: _builtins.str = ...,
+        instructions: _builtins.str | None = ...,
+        provider: _builtins.str | None = ...,
         model: _builtins.str = ...,
         fallback_models: _abc.Iterable[_builtins.str] | None = ...,
         model_settings: Global___ModelSettings | None = ...,
+        caching: _builtins.bool | None = ...,
         tools: Global___ToolNames | None = ...,
+        aliases: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        filters: _abc.Iterable[Global___Filter] | None = ...,
         permission_mode: _tools_pb2.PermissionMode.ValueType = ...,
         permission_rules: _abc.Iterable[Global___PermissionRule] | None = ...,
         limits: Global___Limits | None = ...,
         output_schema: _builtins.str = ...,
         context: Global___ContextSettings | None = ...,
         contact_tools: Global___ToolNames | None = ...,
+        knowledge: _abc.Iterable[Global___AgentKnowledge] | None = ...,
+        decision_mode: Global___DecisionMode.ValueType = ...,
+        handoffs: _abc.Iterable[Global___Handoff] | None = ...,
+        subagents: _abc.Iterable[Global___Subagent] | None = ...,
+        max_parallel_subagents: _builtins.int | None = ...,
+        graph: Global___Graph | None = ...,
+        installation_wide: _builtins.bool = ...,
+        written: Global___Agent | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["contact_tools", b"contact_tools", "context", b"context", "limits", b"limits", "model_settings", b"model_settings", "tools", b"tools"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_caching", b"_caching", "_instructions", b"_instructions", "_max_parallel_subagents", b"_max_parallel_subagents", "_provider", b"_provider", "caching", b"caching", "contact_tools", b"contact_tools", "context", b"context", "graph", b"graph", "instructions", b"instructions", "limits", b"limits", "max_parallel_subagents", b"max_parallel_subagents", "model_settings", b"model_settings", "provider", b"provider", "tools", b"tools", "written", b"written"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["contact_tools", b"contact_tools", "context", b"context", "fallback_models", b"fallback_models", "instructions", b"instructions", "limits", b"limits", "model", b"model", "model_settings", b"model_settings", "name", b"name", "output_schema", b"output_schema", "permission_mode", b"permission_mode", "permission_rules", b"permission_rules", "revision", b"revision", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_caching", b"_caching", "_instructions", b"_instructions", "_max_parallel_subagents", b"_max_parallel_subagents", "_provider", b"_provider", "aliases", b"aliases", "caching", b"caching", "contact_tools", b"contact_tools", "context", b"context", "decision_mode", b"decision_mode", "description", b"description", "extends", b"extends", "fallback_models", b"fallback_models", "filters", b"filters", "graph", b"graph", "handoffs", b"handoffs", "installation_wide", b"installation_wide", "instructions", b"instructions", "knowledge", b"knowledge", "limits", b"limits", "max_parallel_subagents", b"max_parallel_subagents", "model", b"model", "model_settings", b"model_settings", "name", b"name", "output_schema", b"output_schema", "permission_mode", b"permission_mode", "permission_rules", b"permission_rules", "provider", b"provider", "revision", b"revision", "subagents", b"subagents", "tools", b"tools", "written", b"written"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__caching: _TypeAlias = _typing.Literal["caching"]  # noqa: Y015
+    _WhichOneofArgType__caching: _TypeAlias = _typing.Literal["_caching", b"_caching"]  # noqa: Y015
+    _WhichOneofReturnType__instructions: _TypeAlias = _typing.Literal["instructions"]  # noqa: Y015
+    _WhichOneofArgType__instructions: _TypeAlias = _typing.Literal["_instructions", b"_instructions"]  # noqa: Y015
+    _WhichOneofReturnType__max_parallel_subagents: _TypeAlias = _typing.Literal["max_parallel_subagents"]  # noqa: Y015
+    _WhichOneofArgType__max_parallel_subagents: _TypeAlias = _typing.Literal["_max_parallel_subagents", b"_max_parallel_subagents"]  # noqa: Y015
+    _WhichOneofReturnType__provider: _TypeAlias = _typing.Literal["provider"]  # noqa: Y015
+    _WhichOneofArgType__provider: _TypeAlias = _typing.Literal["_provider", b"_provider"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__caching) -> _WhichOneofReturnType__caching | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__instructions) -> _WhichOneofReturnType__instructions | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_parallel_subagents) -> _WhichOneofReturnType__max_parallel_subagents | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__provider) -> _WhichOneofReturnType__provider | None: ...
+
+Global___Agent: _TypeAlias = Agent  # noqa: Y015
+
+@_typing.final
+class Filter(_message.Message):
+    """Rewrites or blocks text."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STAGE_FIELD_NUMBER: _builtins.int
+    TOOLS_FIELD_NUMBER: _builtins.int
+    REPLACE_FIELD_NUMBER: _builtins.int
+    BLOCK_FIELD_NUMBER: _builtins.int
+    MAX_CHARACTERS_FIELD_NUMBER: _builtins.int
+    PLUGIN_FIELD_NUMBER: _builtins.int
+    REPLACEMENT_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    stage: Global___FilterStage.ValueType
+    """What it sees."""
+    replace: _builtins.str
+    """A regular expression, each match of which is replaced."""
+    block: _builtins.str
+    """A regular expression, any match of which blocks the whole text."""
+    max_characters: _builtins.int
+    """Text that is longer loses its middle."""
+    plugin: _builtins.str
+    """The name of a plugin that decides."""
+    replacement: _builtins.str
+    """For `replace`: what takes a match's place, letter for letter."""
+    message: _builtins.str
+    """For `block`: what is said instead."""
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For tool results: globs on the real names of the tools that it is for; none means all."""
+
+    def __init__(
+        self,
+        *,
+        stage: Global___FilterStage.ValueType = ...,
+        tools: _abc.Iterable[_builtins.str] | None = ...,
+        replace: _builtins.str = ...,
+        block: _builtins.str = ...,
+        max_characters: _builtins.int = ...,
+        plugin: _builtins.str = ...,
+        replacement: _builtins.str = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "block", b"block", "max_characters", b"max_characters", "plugin", b"plugin", "replace", b"replace"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "block", b"block", "max_characters", b"max_characters", "message", b"message", "plugin", b"plugin", "replace", b"replace", "replacement", b"replacement", "stage", b"stage", "tools", b"tools"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_action: _TypeAlias = _typing.Literal["replace", "block", "max_characters", "plugin"]  # noqa: Y015
+    _WhichOneofArgType_action: _TypeAlias = _typing.Literal["action", b"action"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_action) -> _WhichOneofReturnType_action | None: ...
+
+Global___Filter: _TypeAlias = Filter  # noqa: Y015
+
+@_typing.final
+class AgentKnowledge(_message.Message):
+    """A text that an agent has in every session."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TITLE_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    FILE_FIELD_NUMBER: _builtins.int
+    title: _builtins.str
+    """A short name that the model sees with it; by default the file's."""
+    text: _builtins.str
+    """The text itself."""
+    file: _builtins.str
+    """In YAML only: a file in or below the definition's folder, whose text is stored in its place."""
+    def __init__(
+        self,
+        *,
+        title: _builtins.str = ...,
+        text: _builtins.str = ...,
+        file: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "file", b"file", "text", b"text"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "file", b"file", "text", b"text", "title", b"title"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_content: _TypeAlias = _typing.Literal["text", "file"]  # noqa: Y015
+    _WhichOneofArgType_content: _TypeAlias = _typing.Literal["content", b"content"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_content) -> _WhichOneofReturnType_content | None: ...
+
+Global___AgentKnowledge: _TypeAlias = AgentKnowledge  # noqa: Y015
+
+@_typing.final
+class Handoff(_message.Message):
+    """An agent to which the conversation may be passed."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    CONTEXT_FIELD_NUMBER: _builtins.int
+    agent: _builtins.str
+    """Its name."""
+    description: _builtins.str
+    """Tells the model when to hand off; empty means that agent's own description."""
+    @_builtins.property
+    def context(self) -> Global___HandoffContext:
+        """What goes along besides the responsibility and the message being answered; unset means everything."""
+
+    def __init__(
+        self,
+        *,
+        agent: _builtins.str = ...,
+        description: _builtins.str = ...,
+        context: Global___HandoffContext | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["context", b"context"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "context", b"context", "description", b"description"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Agent: _TypeAlias = Agent  # noqa: Y015
+Global___Handoff: _TypeAlias = Handoff  # noqa: Y015
+
+@_typing.final
+class HandoffContext(_message.Message):
+    """A list of parts of the context, which may be empty."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PARTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def parts(self) -> _containers.RepeatedScalarFieldContainer[Global___ContextPart.ValueType]:
+        """The parts."""
+
+    def __init__(
+        self,
+        *,
+        parts: _abc.Iterable[Global___ContextPart.ValueType] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["parts", b"parts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HandoffContext: _TypeAlias = HandoffContext  # noqa: Y015
+
+@_typing.final
+class Subagent(_message.Message):
+    """An agent or a graph that does a task in a child session."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    SHARE_KNOWLEDGE_FIELD_NUMBER: _builtins.int
+    MAY_DELEGATE_FIELD_NUMBER: _builtins.int
+    agent: _builtins.str
+    """Its name."""
+    description: _builtins.str
+    """Tells the model when to delegate; empty means that agent's own description."""
+    share_knowledge: _builtins.bool
+    """Whether the child gets its parent's knowledge."""
+    may_delegate: _builtins.bool
+    """Whether the child may start children of its own."""
+    def __init__(
+        self,
+        *,
+        agent: _builtins.str = ...,
+        description: _builtins.str = ...,
+        share_knowledge: _builtins.bool = ...,
+        may_delegate: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "description", b"description", "may_delegate", b"may_delegate", "share_knowledge", b"share_knowledge"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Subagent: _TypeAlias = Subagent  # noqa: Y015
+
+@_typing.final
+class Graph(_message.Message):
+    """Steps, and the ways between them. Its wall time is the definition's `limits.wall_seconds`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    START_FIELD_NUMBER: _builtins.int
+    MAX_NODE_VISITS_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    EDGES_FIELD_NUMBER: _builtins.int
+    start: _builtins.str
+    """The name of the node that runs first; empty means the first listed."""
+    max_node_visits: _builtins.int
+    """How often any one node may run. A graph with a cycle needs this or a wall time."""
+    @_builtins.property
+    def nodes(self) -> _containers.RepeatedCompositeFieldContainer[Global___GraphNode]:
+        """The steps."""
+
+    @_builtins.property
+    def edges(self) -> _containers.RepeatedCompositeFieldContainer[_graphs_pb2.GraphEdge]:
+        """The ways."""
+
+    def __init__(
+        self,
+        *,
+        start: _builtins.str = ...,
+        max_node_visits: _builtins.int | None = ...,
+        nodes: _abc.Iterable[Global___GraphNode] | None = ...,
+        edges: _abc.Iterable[_graphs_pb2.GraphEdge] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_node_visits", b"_max_node_visits", "max_node_visits", b"max_node_visits"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_node_visits", b"_max_node_visits", "edges", b"edges", "max_node_visits", b"max_node_visits", "nodes", b"nodes", "start", b"start"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__max_node_visits: _TypeAlias = _typing.Literal["max_node_visits"]  # noqa: Y015
+    _WhichOneofArgType__max_node_visits: _TypeAlias = _typing.Literal["_max_node_visits", b"_max_node_visits"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_node_visits) -> _WhichOneofReturnType__max_node_visits | None: ...
+
+Global___Graph: _TypeAlias = Graph  # noqa: Y015
+
+@_typing.final
+class GraphNode(_message.Message):
+    """One step of a graph. A template is text with references: `{{input}}`, `{{previous}}`, `{{node}}`, `{{node.field}}`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    AGENT_FIELD_NUMBER: _builtins.int
+    TOOL_FIELD_NUMBER: _builtins.int
+    QUESTION_FIELD_NUMBER: _builtins.int
+    DONE_FIELD_NUMBER: _builtins.int
+    PROMPT_FIELD_NUMBER: _builtins.int
+    CONVERSATION_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    MODEL_SETTINGS_FIELD_NUMBER: _builtins.int
+    LIMITS_FIELD_NUMBER: _builtins.int
+    OUTPUT_SCHEMA_FIELD_NUMBER: _builtins.int
+    DECISION_MODE_FIELD_NUMBER: _builtins.int
+    ARGUMENTS_FIELD_NUMBER: _builtins.int
+    CHOICES_FIELD_NUMBER: _builtins.int
+    RESULT_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Any text on one line, unique within the graph."""
+    agent: _builtins.str
+    """The agent that answers the prompt."""
+    tool: _builtins.str
+    """The tool to call, under the graph's permissions."""
+    question: _builtins.str
+    """A template for what to ask a person."""
+    done: _builtins.bool
+    """It ends the run."""
+    prompt: _builtins.str
+    """For an agent: a template for its message; empty means `{{previous}}`."""
+    conversation: _graphs_pb2.NodeConversation.ValueType
+    """For an agent: whether it starts afresh."""
+    model: _builtins.str
+    """For an agent: a model, as `provider:name`, in place of its own."""
+    output_schema: _builtins.str
+    """For an agent: a JSON Schema for its answer, in place of its own. In the API it is JSON text."""
+    decision_mode: Global___DecisionMode.ValueType
+    """For an agent: a decision mode in place of its own."""
+    arguments: _builtins.str
+    """For a tool: an object, whose strings are templates. In the API it is JSON text."""
+    result: _builtins.str
+    """For done: a template for the run's result; empty means `{{previous}}`."""
+    @_builtins.property
+    def model_settings(self) -> Global___ModelSettings:
+        """For an agent: settings in place of its own."""
+
+    @_builtins.property
+    def limits(self) -> Global___Limits:
+        """For an agent: limits tighter than its own."""
+
+    @_builtins.property
+    def choices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a question: suggested answers."""
+
+    @_builtins.property
+    def position(self) -> _graphs_pb2.NodePosition:
+        """Where an editor draws it."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        agent: _builtins.str = ...,
+        tool: _builtins.str = ...,
+        question: _builtins.str = ...,
+        done: _builtins.bool = ...,
+        prompt: _builtins.str = ...,
+        conversation: _graphs_pb2.NodeConversation.ValueType = ...,
+        model: _builtins.str = ...,
+        model_settings: Global___ModelSettings | None = ...,
+        limits: Global___Limits | None = ...,
+        output_schema: _builtins.str = ...,
+        decision_mode: Global___DecisionMode.ValueType = ...,
+        arguments: _builtins.str = ...,
+        choices: _abc.Iterable[_builtins.str] | None = ...,
+        result: _builtins.str = ...,
+        position: _graphs_pb2.NodePosition | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "done", b"done", "kind", b"kind", "limits", b"limits", "model_settings", b"model_settings", "position", b"position", "question", b"question", "tool", b"tool"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "arguments", b"arguments", "choices", b"choices", "conversation", b"conversation", "decision_mode", b"decision_mode", "done", b"done", "kind", b"kind", "limits", b"limits", "model", b"model", "model_settings", b"model_settings", "name", b"name", "output_schema", b"output_schema", "position", b"position", "prompt", b"prompt", "question", b"question", "result", b"result", "tool", b"tool"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["agent", "tool", "question", "done"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
+
+Global___GraphNode: _TypeAlias = GraphNode  # noqa: Y015
 
 @_typing.final
 class ContextSettings(_message.Message):
@@ -182,15 +685,17 @@ class ContextSettings(_message.Message):
     def __init__(
         self,
         *,
-        policy: _builtins.str = ...,
+        policy: _builtins.str | None = ...,
         hooks: _abc.Iterable[_builtins.str] | None = ...,
         overflow_policy: Global___OverflowPolicy.ValueType = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_policy", b"_policy", "policy", b"policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["hooks", b"hooks", "overflow_policy", b"overflow_policy", "policy", b"policy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_policy", b"_policy", "hooks", b"hooks", "overflow_policy", b"overflow_policy", "policy", b"policy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__policy: _TypeAlias = _typing.Literal["policy"]  # noqa: Y015
+    _WhichOneofArgType__policy: _TypeAlias = _typing.Literal["_policy", b"_policy"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__policy) -> _WhichOneofReturnType__policy | None: ...
 
 Global___ContextSettings: _TypeAlias = ContextSettings  # noqa: Y015
 
@@ -468,7 +973,7 @@ class GetAgentRequest(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """The agent's name."""
+    """`name` for the latest revision, or `name@3` for the third."""
     def __init__(
         self,
         *,
@@ -491,7 +996,7 @@ class GetAgentResponse(_message.Message):
     AGENT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def agent(self) -> Global___Agent:
-        """The latest revision."""
+        """The revision."""
 
     def __init__(
         self,
@@ -512,12 +1017,17 @@ class ListAgentsRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    WITH_SUMMARIES_FIELD_NUMBER: _builtins.int
+    with_summaries: _builtins.bool
+    """Whether to fill `definitions` as well."""
     def __init__(
         self,
+        *,
+        with_summaries: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["with_summaries", b"with_summaries"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -530,18 +1040,24 @@ class ListAgentsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     NAMES_FIELD_NUMBER: _builtins.int
+    DEFINITIONS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Their names, sorted."""
+
+    @_builtins.property
+    def definitions(self) -> _containers.RepeatedCompositeFieldContainer[_definitions_pb2.DefinitionSummary]:
+        """If asked for, a summary of each, in the same order."""
 
     def __init__(
         self,
         *,
         names: _abc.Iterable[_builtins.str] | None = ...,
+        definitions: _abc.Iterable[_definitions_pb2.DefinitionSummary] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["definitions", b"definitions", "names", b"names"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class AgentServiceStub(object):
-    """Agent definitions. `assistant` is built in.
+    """Agents and graphs, which share one set of names. `assistant`, `engineer` and `orchestrator` are built in.
     """
 
     def __init__(self, channel):
@@ -53,7 +53,7 @@ class AgentServiceStub(object):
 
 
 class AgentServiceServicer(object):
-    """Agent definitions. `assistant` is built in.
+    """Agents and graphs, which share one set of names. `assistant`, `engineer` and `orchestrator` are built in.
     """
 
     def ApplyAgent(self, request, context):
@@ -64,14 +64,14 @@ class AgentServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def GetAgent(self, request, context):
-        """Returns an agent's latest revision.
+        """Returns a revision of an agent or a graph, with what it inherits.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListAgents(self, request, context):
-        """Lists the names of the tenant's agents, the built-in ones included.
+        """Lists the names of the tenant's agents and graphs, with the built-in and installation-wide ones.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -104,7 +104,7 @@ def add_AgentServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class AgentService(object):
-    """Agent definitions. `assistant` is built in.
+    """Agents and graphs, which share one set of names. `assistant`, `engineer` and `orchestrator` are built in.
     """
 
     @staticmethod

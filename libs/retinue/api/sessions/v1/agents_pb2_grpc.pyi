@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class AgentServiceStub:
-    """Agent definitions. `assistant` is built in."""
+    """Agents and graphs, which share one set of names. `assistant`, `engineer` and `orchestrator` are built in."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -36,24 +36,24 @@ class AgentServiceStub:
     ApplyAgent: _grpc.UnaryUnaryMultiCallable[_agents_pb2.ApplyAgentRequest, _agents_pb2.ApplyAgentResponse]
     """Stores a new revision of an agent, unless it equals the latest. Running turns are not affected."""
     GetAgent: _grpc.UnaryUnaryMultiCallable[_agents_pb2.GetAgentRequest, _agents_pb2.GetAgentResponse]
-    """Returns an agent's latest revision."""
+    """Returns a revision of an agent or a graph, with what it inherits."""
     ListAgents: _grpc.UnaryUnaryMultiCallable[_agents_pb2.ListAgentsRequest, _agents_pb2.ListAgentsResponse]
-    """Lists the names of the tenant's agents, the built-in ones included."""
+    """Lists the names of the tenant's agents and graphs, with the built-in and installation-wide ones."""
 
 @_typing.type_check_only
 class AgentServiceAsyncStub(AgentServiceStub):
-    """Agent definitions. `assistant` is built in."""
+    """Agents and graphs, which share one set of names. `assistant`, `engineer` and `orchestrator` are built in."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ApplyAgent: _aio.UnaryUnaryMultiCallable[_agents_pb2.ApplyAgentRequest, _agents_pb2.ApplyAgentResponse]  # type: ignore[assignment]
     """Stores a new revision of an agent, unless it equals the latest. Running turns are not affected."""
     GetAgent: _aio.UnaryUnaryMultiCallable[_agents_pb2.GetAgentRequest, _agents_pb2.GetAgentResponse]  # type: ignore[assignment]
-    """Returns an agent's latest revision."""
+    """Returns a revision of an agent or a graph, with what it inherits."""
     ListAgents: _aio.UnaryUnaryMultiCallable[_agents_pb2.ListAgentsRequest, _agents_pb2.ListAgentsResponse]  # type: ignore[assignment]
-    """Lists the names of the tenant's agents, the built-in ones included."""
+    """Lists the names of the tenant's agents and graphs, with the built-in and installation-wide ones."""
 
 class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Agent definitions. `assistant` is built in."""
+    """Agents and graphs, which share one set of names. `assistant`, `engineer` and `orchestrator` are built in."""
 
     @_abc_1.abstractmethod
     def ApplyAgent(
@@ -69,7 +69,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _agents_pb2.GetAgentRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_agents_pb2.GetAgentResponse, _abc.Awaitable[_agents_pb2.GetAgentResponse]]:
-        """Returns an agent's latest revision."""
+        """Returns a revision of an agent or a graph, with what it inherits."""
 
     @_abc_1.abstractmethod
     def ListAgents(
@@ -77,6 +77,6 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _agents_pb2.ListAgentsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_agents_pb2.ListAgentsResponse, _abc.Awaitable[_agents_pb2.ListAgentsResponse]]:
-        """Lists the names of the tenant's agents, the built-in ones included."""
+        """Lists the names of the tenant's agents and graphs, with the built-in and installation-wide ones."""
 
 def add_AgentServiceServicer_to_server(servicer: AgentServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
