@@ -62,6 +62,7 @@ class ToolSpec(_message.Message):
     SAFE_TO_REPEAT_FIELD_NUMBER: _builtins.int
     ONLY_WRITES_FILES_FIELD_NUMBER: _builtins.int
     SUBJECT_ARGUMENT_FIELD_NUMBER: _builtins.int
+    ONLY_IF_NAMED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The name that the model calls."""
     description: _builtins.str
@@ -78,6 +79,8 @@ class ToolSpec(_message.Message):
     """The argument that says what a call acts on. Two calls that agree in it count as the same
     effect after an unknown outcome. Empty means that all arguments must agree.
     """
+    only_if_named: _builtins.bool
+    """Whether only an agent that names it in `tools` gets it. An agent with no such list does not."""
     def __init__(
         self,
         *,
@@ -88,10 +91,11 @@ class ToolSpec(_message.Message):
         safe_to_repeat: _builtins.bool = ...,
         only_writes_files: _builtins.bool = ...,
         subject_argument: _builtins.str = ...,
+        only_if_named: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "has_side_effects", b"has_side_effects", "input_schema", b"input_schema", "name", b"name", "only_writes_files", b"only_writes_files", "safe_to_repeat", b"safe_to_repeat", "subject_argument", b"subject_argument"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "has_side_effects", b"has_side_effects", "input_schema", b"input_schema", "name", b"name", "only_if_named", b"only_if_named", "only_writes_files", b"only_writes_files", "safe_to_repeat", b"safe_to_repeat", "subject_argument", b"subject_argument"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
