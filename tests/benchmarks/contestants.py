@@ -1,0 +1,237 @@
+"""Retinue and its peers behind one face. Each has a process, a database and a task queue of its own."""
+
+import asyncio
+import hashlib
+import itertools
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from retinue.api.common.v1.tools_pb2 import PERMISSION_MODE_FULL_ACCESS
+from retinue.api.execution.v1.workspaces_pb2 import CreateWorkspaceRequest
+from retinue.api.memory.v1.memory_pb2 import SearchMemoryRequest
+from retinue.api.sessions.v1.agents_pb2 import Agent, ApplyAgentRequest, ToolNames
+from retinue.cli.stack import programs
+from retinue.clients import AsyncClient
+from retinue.core import scopes
+from retinue.runtime.tokens import Tokens
+from tests.benchmarks import instant_model
+from tests.support.commits import noted_commits
+from tests.support.journals import all_of
+from tests.support.servers import free_ports
+from tests.support.waiting import until
+
+INSTRUCTIONS = "You look after a folder of notes."
+PEERS = Path(__file__).with_name("peers")
+PINS = PEERS / "requirements.txt"
+
+
+@dataclass(frozen=True)
+class Timing:
+    start: float
+    first_request: float
+    end: float
+
+    @classmethod
+    def of(cls, start, end, answer):
+        return cls(start, instant_model.first_request(answer), end)
+
+
+def switches(on):
+    """Memory and enrichment."""
+    return dict.fromkeys(["RETINUE_MEMORY__ENABLED", "RETINUE_COMMITS__ENRICH"], str(on))
+
+
+async def define_agent(client):
+    """With the tools that the peers have."""
+    agent = Agent(
+        name="assistant",
+        instructions=INSTRUCTIONS,
+        tools=ToolNames(names=["read_file", "write_file", "shell"]),
+        permission_mode=PERMISSION_MODE_FULL_ACCESS,
+    )
+    await client.agents.ApplyAgent(ApplyAgentRequest(agent=agent))
+
+
+async def workspace_with_notes(client):
+    workspace = (await client.workspaces.CreateWorkspace(CreateWorkspaceRequest())).workspace
+    _write_notes(Path(workspace.path))
+    return workspace
+
+
+async def timed_turn(client, session, kind, milliseconds=0):
+    _, text = instant_model.message(kind, milliseconds)
+    start = time.monotonic()
+    result = await (await client.ask(text, session=session)).result()
+    return Timing.of(start, time.monotonic(), result.text or result.message)
+
+
+async def wait_for_memory(client):
+    """Until a turn has been remembered, and is found with the embedding model, which loads meanwhile."""
+
+    async def is_found():
+        found = await client.memory.SearchMemory(SearchMemoryRequest(query="the notes"))
+        return found.hits and not found.degraded
+
+    await timed_turn(client, (await client.session()).id, "plain")
+    await until(is_found)
+
+
+class Retinue:
+    """All roles in one process, as `retinue up` runs them."""
+
+    def __init__(self, arena, name, *, extras):
+        self.name, self._arena, self._extras, self._lanes = name, arena, extras, {}
+        self._port, http = free_ports(2)
+        self._address = f"127.0.0.1:{self._port}"
+        usual = arena.retinue.environment
+        moved = {key: self._address for key, value in usual.items() if value == arena.endpoints["grpc"]}
+        own = {
+            "RETINUE_HOME": str(arena.folder / name),
+            "RETINUE_MODEL": "openai:instant",
+            "RETINUE_GATEWAY__LISTEN": f"127.0.0.1:{http}",
+            "RETINUE_DATABASE__URL": arena.new_database(name),
+            "RETINUE_TEMPORAL__TASK_QUEUE": name,
+        }
+        environment = arena.environment | usual | moved | own | switches(extras)
+        self._launch = replace(
+            arena.retinue, name=name, environment=environment, inherits=False, is_ready=self._listens
+        )
+        (arena.folder / name).mkdir()
+
+    async def __aenter__(self):
+        await self.start()
+        token = Tokens(self._arena.home.signing_key.read_text()).issue("bench", "bench", scopes.CLIENT, 86400)
+        self._client = AsyncClient(self._address, token)
+        await define_agent(self._client)
+        if self._extras:
+            await wait_for_memory(self._client)
+        return self
+
+    async def __aexit__(self, *_):
+        await self._client.aclose()
+
+    async def start(self):
+        self._running = await asyncio.to_thread(self._arena.start, self._launch)
+        self.pid = self._running.pid
+
+    async def kill(self):
+        os.kill(self.pid, signal.SIGKILL)
+        await until(lambda: not self._running.is_alive())
+
+    async def prepare(self, lane):
+        """Where one turn will run: a new session, in its lane's workspace."""
+        if lane not in self._lanes:
+            self._lanes[lane] = await workspace_with_notes(self._client)
+        return (await self._client.session(workspace=self._lanes[lane].id)).id
+
+    async def turn(self, session, kind):
+        return await timed_turn(self._client, session, kind)
+
+    async def confirm(self, kind):
+        """That the work which is said to be on is really done."""
+        if self._extras and kind == "write":
+            await noted_commits(self._client, self._lanes[0].id)
+
+    async def begin_held(self):
+        """Starts a turn that stays in its tool, and returns the tool's folder."""
+        session = await self.prepare("held")
+        self._held = await self._client.ask(instant_model.message("held")[1], session=session)
+        return Path(self._lanes["held"].path)
+
+    async def is_finished(self):
+        ends = await all_of(self._client, self._held.session, "turn_ended")
+        return any(each.reason == "answered" for each in ends)
+
+    def _listens(self):
+        with socket.socket() as probe:
+            return not probe.connect_ex(("127.0.0.1", self._port))
+
+
+class Peer:
+    def __init__(self, arena, name, *, script):
+        self.name, self._script, self._folder = name, PEERS / script, arena.folder / name
+        self._environment = arena.environment | {
+            "DATABASE_URL": arena.new_database(name),
+            "TEMPORAL_ADDRESS": arena.endpoints["temporal"],
+            "TASK_QUEUE": name,
+            "INSTRUCTIONS": INSTRUCTIONS,
+        }
+        self._numbers, self._awaited = itertools.count(), {}
+        _write_notes(self._folder)
+
+    async def __aenter__(self):
+        await self.start()
+        return self
+
+    async def __aexit__(self, *_):
+        await self.kill()
+
+    async def start(self):
+        log, pipe = self._folder.with_suffix(".log"), subprocess.PIPE
+        with log.open("ab") as errors:
+            options = dict(cwd=self._folder, env=self._environment, stdin=pipe, stdout=pipe, stderr=errors)
+            self._process = await asyncio.create_subprocess_exec(_peers_python(), self._script, **options)
+        assert await self._process.stdout.readline() == b"ready\n", log.read_text()
+        self.pid, self._listening = self._process.pid, asyncio.create_task(self._listen())
+
+    async def kill(self):
+        self._process.kill()
+        await self._listening
+
+    async def prepare(self, lane):
+        """A workflow or a thread needs nothing made for it."""
+
+    async def turn(self, _, kind):
+        return Timing.of(*await self._order("turn", *instant_model.message(kind)))
+
+    async def confirm(self, kind):
+        """A peer has no work that follows a turn."""
+
+    async def begin_held(self):
+        self._held, text = instant_model.message("held")
+        self._order("turn", self._held, text)
+        return self._folder
+
+    async def is_finished(self):
+        return (await self._order("is_finished", self._held))[-1] is True
+
+    async def resume(self):
+        Timing.of(*await self._order("resume", self._held))
+
+    def _order(self, action, *arguments):
+        number = next(self._numbers)
+        self._process.stdin.write(json.dumps([number, action, arguments]).encode() + b"\n")
+        return self._awaited.setdefault(number, asyncio.Future())
+
+    async def _listen(self):
+        async for line in self._process.stdout:
+            number, *outcome = json.loads(line)
+            self._awaited.pop(number).set_result(outcome)
+        while self._awaited:
+            self._awaited.popitem()[1].set_result((0, 0, f"{self.name} stopped"))
+
+
+def _write_notes(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in instant_model.NOTES.items():
+        (folder / name).write_text(text)
+
+
+def _peers_python():
+    """Of an environment that is made on first use, and anew when the pins change."""
+    folder = programs.cache() / f"peers-{hashlib.sha256(PINS.read_bytes()).hexdigest()[:12]}"
+    python, done, uv = folder / "bin" / "python", folder / "installed", [sys.executable, "-m", "uv", "-q"]
+    if not done.exists():
+        print("Installing the peers from PyPI (once)", flush=True)
+        subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, folder], check=True)
+        install = ["pip", "install", "--compile-bytecode", "--python", python, "-r", PINS]
+        subprocess.run([*uv, *install], check=True)
+        done.touch()
+    return python
