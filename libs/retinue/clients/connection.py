@@ -11,22 +11,16 @@ from typing import Any, TypeVar, cast
 import grpc
 from google.protobuf.message import Message
 
-from retinue.core.errors import Unavailable
+from retinue.clients.channels import Channels
+from retinue.core.errors import RetinueError, Unavailable
+from retinue.runtime import traces
+from retinue.runtime.rates import RATE_LIMITED
 from retinue.runtime.statuses import from_status
+from retinue.runtime.tls import TLS_SCHEME, Tls
 from retinue.runtime.tokens import TENANT_HEADER
 
 T = TypeVar("T")
 Headers = tuple[tuple[str, str], ...]
-_OPTIONS = (
-    ("grpc.max_receive_message_length", -1),
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 500),
-    ("grpc.use_local_subchannel_pool", 1),
-    ("grpc.enable_http_proxy", 0),
-    ("grpc.keepalive_time_ms", 10_000),
-    ("grpc.keepalive_timeout_ms", 10_000),
-    ("grpc.http2.max_pings_without_data", 0),
-)
 # A server that has never answered is more likely a wrong address or a stopped stack than an outage.
 FIRST_CONTACT_SECONDS = 2
 
@@ -39,20 +33,31 @@ class Patience:
         self._since: float | None = None
         self._pause = 0.05
 
-    async def wait_out(self, error: Unavailable) -> None:
+    async def wait_out(self, error: RetinueError) -> None:
         self._since = self._since or time.monotonic()
-        if time.monotonic() - self._since >= self._seconds:
+        if time.monotonic() - self._since + (error.retry_after or 0) >= self._seconds:
             raise error
-        await asyncio.sleep(self._pause)
+        await asyncio.sleep(error.retry_after or self._pause)
         self._pause = min(2 * self._pause, 0.5)
 
 
 class Connection:
-    def __init__(self, address: str, token: Callable[[], str], patience: float) -> None:
+    def __init__(
+        self,
+        address: str,
+        token: Callable[[], str],
+        patience: float,
+        tls: Tls | None = None,
+        *,
+        paced: bool = True,
+    ) -> None:
+        """One that is `paced` waits, within its patience, when the tenant is over its rate limit."""
         self.address = address
-        self._token, self.patience_seconds = token, patience
-        self._channel = grpc.aio.insecure_channel(address, _OPTIONS)
-        self._uploads: grpc.Channel | None = None
+        self._token, self.patience_seconds, self._paced = token, patience, paced
+        tls = tls or (Tls() if address.startswith(TLS_SCHEME) else None)
+        self._open = partial(Channels, address.removeprefix(TLS_SCHEME), tls.for_client() if tls else None)
+        self._channels = self._open()
+        self._retired: set[Channels] = set()
         self._answered = False
 
     def channel(self, tenant: str = "") -> grpc.aio.Channel:
@@ -68,13 +73,14 @@ class Connection:
         while True:
             try:
                 return await call()
-            except Unavailable as error:
+            except RetinueError as error:
+                if not (isinstance(error, Unavailable) or self._is_early(error)):
+                    raise
                 await patience.wait_out(error)
 
     async def aclose(self) -> None:
-        await self._channel.close()
-        if self._uploads:
-            self._uploads.close()
+        for channels in (self._channels, *self._retired):
+            await channels.aclose()
 
     async def call(
         self, tenant: str, method: Callable[..., Any], request: Message | Iterable[Message]
@@ -87,34 +93,50 @@ class Connection:
         send: Callable[..., Awaitable[Any]] = self._send if isinstance(request, Message) else self._upload
 
         async def once() -> Any:
+            channels = self._channels
+            channels.calls += 1
             try:
-                response = await send(method, request, self._headers(tenant))
+                response = await send(channels, method, request, self._headers(tenant))
             except grpc.RpcError as error:
-                raise self._translated(error) from None
+                raise await self._translated(error) from None
+            finally:
+                channels.calls -= 1
             self._answered = True
             return response
 
         return await self.retrying(once)
 
     async def stream(self, tenant: str, method: Callable[..., Any], request: Message) -> AsyncIterator[Any]:
-        call = method(self._channel)(request, metadata=self._headers(tenant))
-        try:
-            async for response in call:
-                self._answered = True
-                yield response
-        except grpc.aio.AioRpcError as error:
-            raise self._translated(error) from None
-        finally:
-            call.cancel()
+        patience = self.patience()
+        while True:
+            channels = self._channels
+            call = method(channels.main)(request, metadata=self._headers(tenant))
+            channels.calls += 1
+            try:
+                async for response in call:
+                    self._answered = True
+                    yield response
+                return
+            except grpc.aio.AioRpcError as error:
+                refusal = await self._translated(error)
+            finally:
+                channels.calls -= 1
+                call.cancel()
+            if not self._is_early(refusal):
+                raise refusal
+            await patience.wait_out(refusal)
 
-    async def _send(self, method: Callable[..., Any], request: Message, headers: Headers) -> Any:
-        return await method(self._channel)(request, metadata=headers)
+    async def _send(
+        self, channels: Channels, method: Callable[..., Any], request: Message, headers: Headers
+    ) -> Any:
+        return await method(channels.main)(request, metadata=headers)
 
-    async def _upload(self, method: Callable[..., Any], pieces: Iterable[Message], headers: Headers) -> Any:
+    async def _upload(
+        self, channels: Channels, method: Callable[..., Any], pieces: Iterable[Message], headers: Headers
+    ) -> Any:
         """On a blocking channel, since the asyncio one turns a refusal in mid-upload into a bare INTERNAL."""
-        self._uploads = self._uploads or grpc.insecure_channel(self.address, _OPTIONS)
         call, done, loop = (
-            method(self._uploads).future(iter(pieces), metadata=headers),
+            method(channels.blocking).future(iter(pieces), metadata=headers),
             asyncio.Event(),
             asyncio.get_running_loop(),
         )
@@ -126,12 +148,26 @@ class Connection:
             call.cancel()
 
     def _headers(self, tenant: str) -> Headers:
-        bearer = ("authorization", f"Bearer {self._token()}")
-        return (bearer, (TENANT_HEADER, tenant)) if tenant else (bearer,)
+        headers: Headers = (("authorization", f"Bearer {self._token()}"),)
+        if tenant:
+            headers += ((TENANT_HEADER, tenant),)
+        if parent := traces.current():
+            headers += ((traces.HEADER, parent),)
+        return headers
 
-    def _translated(self, error: grpc.RpcError) -> Exception:
+    def _is_early(self, error: RetinueError) -> bool:
+        return self._paced and error.reason == RATE_LIMITED
+
+    async def _translated(self, error: grpc.RpcError) -> RetinueError:
         translated = from_status(error, self.address)
-        self._answered |= translated.reason != "UNREACHABLE"
+        if translated.reason != "UNREACHABLE":
+            self._answered = True
+        elif self._channels.is_worth_renewing():
+            # A replica that is draining may still be answering calls on the old channels.
+            idle = {each for each in self._retired if not each.calls}
+            self._retired, self._channels = self._retired - idle | {self._channels}, self._open()
+            for channels in idle:
+                await channels.aclose()
         return translated
 
 

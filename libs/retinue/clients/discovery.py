@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from retinue.core import scopes
 from retinue.core.errors import FailedPrecondition, InvalidArgument, Unauthenticated, Unavailable
 from retinue.runtime.home import Home
+from retinue.runtime.tls import Tls
 from retinue.runtime.tokens import DEFAULT_TENANT, TENANT, RenewedToken, Tokens
 
 Token = str | Callable[[], str]
@@ -21,10 +22,15 @@ class Target:
     """By role."""
     token: Callable[[], str]
     tenant: str
+    tls: Tls | None
 
 
 def discover(
-    address: str | None, token: Token | None, tenant: str | None, others: dict[str, str | None]
+    address: str | None,
+    token: Token | None,
+    tenant: str | None,
+    others: dict[str, str | None],
+    tls: Tls | None = None,
 ) -> Target:
     address = address or os.environ.get("RETINUE_ADDRESS")
     token = token or os.environ.get("RETINUE_TOKEN")
@@ -34,6 +40,7 @@ def discover(
     if address and not token:
         token = _signed_in(address)
     local = {} if address else _local_endpoints()
+    tls = tls or Tls.for_clients(None if address else Home.current())
     addresses = {"sessions": address or local["grpc"]}
     for role, given in others.items():
         named = given or os.environ.get(f"RETINUE_{role.upper()}_ADDRESS")
@@ -42,7 +49,7 @@ def discover(
         # Whoever can read the local stack's key owns it.
         held = (*scopes.CLIENT, scopes.OPERATOR)
         token = RenewedToken(Tokens.of(None), LOCAL_SUBJECT, tenant or DEFAULT_TENANT, held)
-    return Target(addresses, _checked(token) if isinstance(token, str) else token, tenant)
+    return Target(addresses, _checked(token) if isinstance(token, str) else token, tenant, tls)
 
 
 def _signed_in(address: str) -> Callable[[], str]:

@@ -1,15 +1,18 @@
 """What the roles in one process share, and the order in which it is closed."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
+from retinue.runtime import traces
 from retinue.runtime.background import Background, until_available
 from retinue.runtime.oidc import Issuer
 from retinue.runtime.server import Server
 from retinue.runtime.settings import Settings
+from retinue.runtime.tls import Tls
 from retinue.runtime.tokens import Tokens
 
 # Not every role needs these, and they are slow to import.
@@ -32,12 +35,25 @@ class Host:
         self.tokens = Tokens.of(
             settings.auth.key(), Issuer(settings.auth.oidc) if settings.auth.oidc else None
         )
-        self.server = Server(self.tokens)
+        self.tls = Tls.of(dict(settings.tls))
+        if self.tls:
+            self.tls.check()
+        self.server = Server(self.tokens, settings.server, self.tls if settings.tls.key else None)
         self.stopping = asyncio.Event()
         """Set by a signal, or by a role that cannot go on."""
         self._resources = AsyncExitStack()
         self._callers = AsyncExitStack()
         self._temporal: asyncio.Task[Client] | None = None
+
+    async def open(self, roles: Sequence[str]) -> None:
+        """Before the roles are installed, which may wait long for what they need."""
+        config = self.settings.telemetry
+        if config.otlp_endpoint or config.metrics_listen:
+            from retinue.runtime.telemetry.export import Export
+
+            self.own(Export(config, roles))
+        if self.settings.server.health_listen:
+            self._resources.push_async_callback((await self.server.start_health()).stop, None)
 
     def own(self, resource: C) -> C:
         """Close `resource` once the server has stopped, in the reverse order of these calls."""
@@ -51,10 +67,15 @@ class Host:
 
     async def database(self, schema: str, migrations: Path) -> "Database":
         from retinue.runtime.database import Database
-        from retinue.runtime.migrations import migrate
+        from retinue.runtime.migrations import migrate, require_current
 
+        if traces.spans:
+            from retinue.runtime.sql_spans import trace_statements
+
+            trace_statements()
         database = self.own(Database(self.settings.database))
-        await until_available(lambda: asyncio.to_thread(migrate, database.url, schema, migrations))
+        too_old = await until_available(lambda: asyncio.to_thread(migrate, database.url, schema, migrations))
+        self.server.health.needs.append(partial(require_current, database.url, schema, too_old))
         return database
 
     async def temporal(self) -> "Client":
@@ -67,6 +88,7 @@ class Host:
         return await asyncio.shield(self._temporal)
 
     async def aclose(self) -> None:
+        self.server.health.is_open = False
         async with self._resources:
             try:
                 await self._callers.aclose()

@@ -1,7 +1,9 @@
-"""The gRPC server. Every call but health passes one guard: token, scope, size, validation, error mapping."""
+"""The gRPC server. Every call but health passes one guard: token, rate, scope, size, validation, errors."""
 
 import logging
-from collections.abc import AsyncIterator, Callable, Sequence
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NoReturn
 
 import grpc
@@ -9,7 +11,7 @@ import protovalidate
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from retinue.api.common.v1 import auth_pb2
@@ -20,7 +22,12 @@ from retinue.core.errors import (
     RetinueError,
     Unauthenticated,
 )
+from retinue.core.scopes import INTERNAL
+from retinue.runtime import metrics, settings, traces
+from retinue.runtime.health import Health
+from retinue.runtime.rates import RateLimit
 from retinue.runtime.statuses import to_status
+from retinue.runtime.tls import Tls
 from retinue.runtime.tokens import TENANT_HEADER, Caller, Tokens
 
 MAX_REQUEST_BYTES = 16 * 2**20
@@ -38,54 +45,75 @@ _HANDLERS: dict[tuple[bool, bool], Callable[..., Any]] = {
     (True, False): grpc.stream_unary_rpc_method_handler,
     (True, True): grpc.stream_stream_rpc_method_handler,
 }
+CALLS = metrics.Counter("retinue.rpc.calls", "gRPC calls that have been answered")
+CALL_TIME = metrics.Durations("retinue.rpc.duration", "Time to answer a gRPC call that is no stream")
+_UNOBSERVED = nullcontext()
 Context = grpc.aio.ServicerContext[bytes, bytes]
 log = logging.getLogger(__name__)
 
 
 class Server:
-    def __init__(self, tokens: Tokens) -> None:
-        self._tokens = tokens
-        self._server = grpc.aio.server(options=_OPTIONS)
-        self._health = health.aio.HealthServicer()
-        self._names: list[str] = []
+    def __init__(self, tokens: Tokens, config: settings.Server, tls: Tls | None) -> None:
+        self._tokens, self._config, self._tls = tokens, config, tls
+        self._rate = RateLimit(self._config.calls_per_second, self._config.call_burst)
+        # No grace is set, so an old connection lasts until its calls end, while new calls go to a new one.
+        age = self._config.max_connection_age_seconds
+        aging = [("grpc.max_connection_age_ms", int(age * 1000))] if age else []
+        self._server = grpc.aio.server(options=[*_OPTIONS, *aging])
+        self.health = Health()
 
     def add(self, service: ServiceDescriptor, *handlers: object, scopes: Sequence[str] = ()) -> None:
         """Serve `service` by the methods of `handlers`, which take the request and the `Caller`."""
         guarded = {}
         for method in service.methods:
             (handle,) = (getattr(each, method.name) for each in handlers if hasattr(each, method.name))
-            guarded[method.name] = _Guard(self._tokens, method, handle, scopes).handler()
+            guarded[method.name] = _Guard(self._tokens, self._rate, method, handle, scopes).handler()
         generic = grpc.method_handlers_generic_handler(service.full_name, guarded)
         self._server.add_generic_rpc_handlers([generic])
-        self._names.append(service.full_name)
+        self.health.services.append(service.full_name)
 
-    async def start(self, address: str) -> None:
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
-        for name in self._names:
-            await self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
-        mirror = reflection.aio.ReflectionServicer([*self._names, health.SERVICE_NAME])
+    async def start(self) -> None:
+        self.health.add_to(self._server)
+        mirror = reflection.aio.ReflectionServicer([*self.health.services, health.SERVICE_NAME])
         service: Any = reflection_pb2.DESCRIPTOR.services_by_name["ServerReflection"]
         self.add(service, mirror, scopes=_ANY_SCOPE)
-        try:
-            self._server.add_insecure_port(address)
-        except RuntimeError:
-            message = f"cannot listen on {address}; free that port or set server.listen"
-            raise FailedPrecondition(message, "CANNOT_LISTEN") from None
+        _listen(self._server, self._config.listen, "server.listen", self._tls)
         await self._server.start()
+        self.health.is_open = True
+
+    async def start_health(self) -> grpc.aio.Server:
+        server = grpc.aio.server(options=[("grpc.so_reuseport", 0)])
+        self.health.add_to(server)
+        _listen(server, self._config.health_listen or "", "server.health_listen", None)
+        await server.start()
+        return server
 
     async def stop(self, grace: float) -> None:
-        await self._health.enter_graceful_shutdown()
         await self._server.stop(grace)
+
+
+def _listen(server: grpc.aio.Server, address: str, setting: str, tls: Tls | None) -> None:
+    try:
+        server.add_secure_port(address, tls.for_server()) if tls else server.add_insecure_port(address)
+    except RuntimeError:
+        message = f"cannot listen on {address}; free that port or set {setting}"
+        raise FailedPrecondition(message, "CANNOT_LISTEN") from None
 
 
 class _Guard:
     """Stands between the wire and one RPC's handler."""
 
     def __init__(
-        self, tokens: Tokens, method: MethodDescriptor, handle: Callable[..., Any], scopes: Sequence[str]
+        self,
+        tokens: Tokens,
+        rate: RateLimit,
+        method: MethodDescriptor,
+        handle: Callable[..., Any],
+        scopes: Sequence[str],
     ) -> None:
-        self._tokens, self._method, self._handle = tokens, method, handle
+        self._tokens, self._rate, self._method, self._handle = tokens, rate, method, handle
         self._scopes = scopes or list(method.GetOptions().Extensions[auth_pb2.scopes])
+        self._name = f"{method.containing_service.full_name}/{method.name}"
         self._request_type = GetMessageClass(method.input_type)
 
     def handler(self) -> Any:
@@ -94,17 +122,41 @@ class _Guard:
 
     async def _single(self, wire: Any, context: Context) -> bytes:
         try:
-            response: Message = await self._call(wire, await self._caller(context))
+            with self._observed(context):
+                response: Message = await self._call(wire, await self._caller(context))
         except Exception as error:
             await self._abort(error, context)
         return response.SerializeToString()
 
     async def _stream(self, wire: Any, context: Context) -> AsyncIterator[bytes]:
         try:
-            async for response in self._call(wire, await self._caller(context)):
-                yield response.SerializeToString()
+            with self._observed(context):
+                async for response in self._call(wire, await self._caller(context)):
+                    yield response.SerializeToString()
         except Exception as error:
             await self._abort(error, context)
+
+    def _observed(self, context: Context) -> AbstractContextManager[None]:
+        return self._observing(context) if traces.spans or metrics.meter else _UNOBSERVED
+
+    @contextmanager
+    def _observing(self, context: Context) -> Iterator[None]:
+        parent = next(
+            (str(each[1]) for each in context.invocation_metadata() or () if each[0] == traces.HEADER), ""
+        )
+        began, code = time.monotonic(), "CANCELLED"
+        with traces.span(self._name, "SERVER", {"rpc.system.name": "grpc", "rpc.method": self._name}, parent):
+            try:
+                yield
+                code = "OK"
+            except Exception as error:
+                known = self._known(error)
+                code = known.code
+                raise known from None
+            finally:
+                CALLS.add(method=self._method.name, code=code)
+                if not self._method.server_streaming:
+                    CALL_TIME.add(time.monotonic() - began, method=self._method.name)
 
     def _call(self, wire: Any, caller: Caller) -> Any:
         if self._method.client_streaming:
@@ -118,6 +170,8 @@ class _Guard:
             message = "send the header `authorization: Bearer TOKEN`; `retinue token create` prints a token"
             raise Unauthenticated(message, "NO_TOKEN")
         caller = await self._tokens.check(token.strip(), headers.get(TENANT_HEADER, ""))
+        if INTERNAL not in caller.scopes:
+            self._rate.admit(caller.tenant)
         caller.require(*self._scopes)
         return caller
 
@@ -136,9 +190,10 @@ class _Guard:
         return request
 
     async def _abort(self, error: Exception, context: Context) -> NoReturn:
-        if not isinstance(error, RetinueError):
-            log.error("%s failed", self._method.full_name, exc_info=error)
-            error = RetinueError(
-                f"{self._method.name} hit a bug in Retinue; the server's log has the details"
-            )
-        await context.abort(*to_status(error))
+        await context.abort(*to_status(self._known(error)))
+
+    def _known(self, error: Exception) -> RetinueError:
+        if isinstance(error, RetinueError):
+            return error
+        log.error("%s failed", self._method.full_name, exc_info=error)
+        return RetinueError(f"{self._method.name} hit a bug in Retinue; the server's log has the details")

@@ -1,6 +1,7 @@
 """Typed errors as gRPC statuses with `ErrorInfo`, and back."""
 
 import math
+import re
 from typing import Any
 
 import grpc
@@ -13,6 +14,7 @@ DOMAIN = "retinue"
 DETAILS_HEADER = "grpc-status-details-bin"
 # The message travels twice in trailers that peers cap at 8 KiB, once of them percent-encoded.
 MAX_MESSAGE_BYTES = 1200
+_TLS_FAULT = re.compile(r"CERTIFICATE_VERIFY_FAILED|WRONG_VERSION_NUMBER|(?i:hostname verification)")
 _PASSING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
 
 
@@ -39,5 +41,7 @@ def from_status(error: grpc.RpcError, address: str) -> RetinueError:
         delay = retry.retry_delay.seconds if any(detail.Unpack(retry) for detail in packed) else None
         return kind(error.details() or "", info.reason, delay)
     if error.code() in _PASSING:
-        return Unavailable(f"Retinue does not answer at {address}", "UNREACHABLE")
+        refusal = _TLS_FAULT.search(error.details() or "")
+        why = f"; TLS failed with {refusal[0]}" if refusal else ""
+        return Unavailable(f"Retinue does not answer at {address}{why}", "UNREACHABLE")
     return kind(f"{address}: {error.details()}")

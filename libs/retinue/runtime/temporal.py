@@ -3,12 +3,14 @@
 import dataclasses
 
 from temporalio.api.failure.v1 import Failure
-from temporalio.client import Client
+from temporalio.client import Client, TLSConfig
 from temporalio.converter import DataConverter, DefaultFailureConverter, PayloadConverter
 from temporalio.exceptions import ApplicationError, FailureError
 
 from retinue.core.errors import RetinueError, Unavailable
+from retinue.core.text import one_line
 from retinue.runtime import settings
+from retinue.runtime.tls import Tls
 
 
 class ReasonOnlyFailures(DefaultFailureConverter):
@@ -37,7 +39,16 @@ CONVERTER = dataclasses.replace(DataConverter.default, failure_converter_class=R
 
 
 async def connect(config: settings.Temporal) -> Client:
+    authority, key, certificate = Tls(config.authority, config.certificate, config.key).read()
+    tls = TLSConfig(server_root_ca_cert=authority, client_cert=certificate, client_private_key=key)
     try:
-        return await Client.connect(config.address, namespace=config.namespace, data_converter=CONVERTER)
+        return await Client.connect(
+            config.address,
+            namespace=config.namespace,
+            api_key=config.api_key.get_secret_value().strip() if config.api_key else None,
+            tls=tls if config.tls or config.api_key or authority or certificate else False,
+            data_converter=CONVERTER,
+        )
     except RuntimeError as error:
-        raise Unavailable(f"Temporal does not answer at {config.address}", "TEMPORAL_UNAVAILABLE") from error
+        message = f"Temporal does not answer at {config.address}: {one_line(str(error), 400)}"
+        raise Unavailable(message, "TEMPORAL_UNAVAILABLE") from error

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import socket
+import ssl
 from collections.abc import Iterator
 from importlib.metadata import version
 
@@ -14,12 +15,14 @@ from retinue.gateway import errors
 from retinue.gateway.routes import ROUTERS
 from retinue.gateway.upstream import Upstream
 from retinue.runtime.host import Host
+from retinue.runtime.rates import RateLimit
 
 
 async def install(host: Host) -> None:
     # The pages that would show the OpenAPI document load their scripts from other hosts.
     api = FastAPI(title="Retinue", version=version("retinue"), docs_url=None, redoc_url=None)
     api.state.tokens, api.state.upstream = host.tokens, Upstream(host)
+    api.state.rate = RateLimit(host.settings.server.calls_per_second, host.settings.server.call_burst)
     errors.install(api)
     for router in ROUTERS:
         api.include_router(router)
@@ -28,7 +31,7 @@ async def install(host: Host) -> None:
 
 class _Serving(uvicorn.Server):
     def __init__(self, api: FastAPI, host: Host) -> None:
-        drain = int(host.settings.server.drain_seconds)
+        drain, tls = int(host.settings.server.drain_seconds), host.settings.tls
         super().__init__(
             uvicorn.Config(
                 api,
@@ -37,6 +40,10 @@ class _Serving(uvicorn.Server):
                 lifespan="off",
                 ws="none",
                 timeout_graceful_shutdown=drain,
+                ssl_certfile=tls.certificate,
+                ssl_keyfile=tls.key,
+                ssl_ca_certs=str(tls.authority) if tls.mutual else None,
+                ssl_cert_reqs=ssl.CERT_REQUIRED if tls.mutual else ssl.CERT_NONE,
             )
         )
         # It listens from here on, so the gateway can be reached by the time that the process reports health.

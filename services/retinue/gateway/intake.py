@@ -1,4 +1,4 @@
-"""What every route does first: check the token, and then read a body of bounded size and depth."""
+"""What every route does first: check token and rate, and then read a body of bounded size and depth."""
 
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -14,6 +14,7 @@ from retinue.core import json_values
 from retinue.core.errors import InvalidArgument, ResourceExhausted, Unauthenticated
 from retinue.gateway.errors import DOCUMENTED
 from retinue.gateway.upstream import TOKEN
+from retinue.runtime import traces
 from retinue.runtime.tokens import TENANT_HEADER
 
 MAX_BODY_BYTES = 16 * 2**20
@@ -49,8 +50,12 @@ class _Guarded(APIRoute):
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            await _authenticate(request)
-            return await handle(await _Read.of(request))
+            attributes = {"http.request.method": request.method, "http.route": self.path}
+            parent = request.headers.get(traces.HEADER, "")
+            with traces.span(f"{request.method} {self.path}", "SERVER", attributes, parent):
+                await _authenticate(request)
+                request.app.state.rate.admit(request.state.caller.tenant)
+                return await handle(await _Read.of(request))
 
         return guarded
 

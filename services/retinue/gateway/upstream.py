@@ -17,8 +17,11 @@ FOLLOWING_SECONDS = 600
 class Upstream:
     def __init__(self, host: Host) -> None:
         addresses, patience = host.settings.services, host.settings.gateway.patience_seconds
-        self.connections = {role: host.own(Connection(each, TOKEN.get, patience)) for role, each in addresses}
-        self.patient = host.own(Connection(addresses.sessions, TOKEN.get, FOLLOWING_SECONDS))
+        self.connections = {
+            role: host.own(Connection(each, TOKEN.get, patience, host.tls, paced=False))
+            for role, each in addresses
+        }
+        self.patient = host.own(Connection(addresses.sessions, TOKEN.get, FOLLOWING_SECONDS, host.tls))
 
 
 async def _services(request: Request) -> AsyncClient:

@@ -25,8 +25,10 @@ from retinue.runtime.settings.services import (
     Services,
     Sessions,
     Temporal,
+    Tls,
     Worker,
 )
+from retinue.runtime.settings.telemetry import Telemetry
 from retinue.runtime.settings.turns import Limits, Permissions, Provider
 
 __all__ = [
@@ -40,8 +42,10 @@ __all__ = [
     "Memory",
     "Plan",
     "Provider",
+    "Server",
     "Settings",
     "Telegram",
+    "Telemetry",
     "Temporal",
     "load_settings",
 ]
@@ -72,6 +76,8 @@ class Settings(BaseSettings):
     server: Server = Server()
     services: Services = Services()
     auth: Auth = Auth()
+    tls: Tls = Tls()
+    telemetry: Telemetry = Telemetry()
     database: Database = Database()
     temporal: Temporal = Temporal()
     sessions: Sessions = Sessions()

@@ -1,24 +1,54 @@
 """Where the roles run, and what they store in."""
 
-from typing import Literal
+from pathlib import Path
+from typing import Literal, Self
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, model_validator
 
-from retinue.runtime.settings.section import Section
+from retinue.runtime.settings.section import Address, Section
 
 
 class Server(Section):
     listen: str = "127.0.0.1:7820"
     """Where this process serves gRPC."""
+    health_listen: Address | None = None
+    """A second port, with no TLS, that serves gRPC health alone."""
+    max_connection_age_seconds: float | None = Field(None, ge=1, le=1_000_000)
+    """When a client is told to connect anew, and so finds new replicas. Running calls go on. Unset: never."""
+    calls_per_second: float = Field(500, ge=0.001, le=1_000_000)
+    """How fast one tenant's clients may call one process, once their burst is spent."""
+    call_burst: int = Field(10_000, ge=1)
+    """How many calls one tenant's clients may make at once."""
     drain_seconds: float = Field(2, ge=0)
     """How long running requests get to finish at shutdown."""
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
     """The least severe message that is logged."""
+    log_format: Literal["json", "text"] = "json"
+    """How a log line is written. Only JSON carries trace ids."""
+
+
+class Tls(Section):
+    certificate: Path | None = None
+    """A PEM chain. With it, gRPC and the gateway serve TLS alone, and the roles call one another by TLS."""
+    key: Path | None = None
+    """The certificate's private key, as unencrypted PEM."""
+    authority: Path | None = None
+    """The PEM certificates that a peer's must be signed by. Unset: the public authorities."""
+    mutual: bool = False
+    """Refuse a caller with no certificate from `tls.authority`. Tokens are needed all the same."""
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if bool(self.certificate) != bool(self.key):
+            raise ValueError("certificate and key must be given together")
+        if self.mutual and not (self.certificate and self.authority):
+            raise ValueError("mutual needs certificate, key and authority")
+        return self
 
 
 class Services(Section):
     sessions: str = "127.0.0.1:7820"
-    """Where the other roles reach sessions."""
+    """Where the other roles reach sessions. Calls to `dns:///name:port` go to each address in turn."""
     content: str = "127.0.0.1:7820"
     """Where the other roles reach content."""
     execution: str = "127.0.0.1:7820"
@@ -66,6 +96,16 @@ class Temporal(Section):
     """The namespace that holds Retinue's workflows."""
     task_queue: str = "retinue"
     """The queue that workers poll."""
+    tls: bool = False
+    """Connect by TLS. Each of the four settings below implies it."""
+    api_key: SecretStr | None = None
+    """An API key, as for Temporal Cloud."""
+    certificate: Path | None = None
+    """A client certificate, as a PEM file."""
+    key: Path | None = None
+    """That certificate's private key."""
+    authority: Path | None = None
+    """The PEM certificates that Temporal's must be signed by. Unset: the system's."""
 
 
 class Sessions(Section):

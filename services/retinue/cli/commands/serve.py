@@ -11,6 +11,7 @@ import typer
 from retinue.cli.roles import Role
 
 if TYPE_CHECKING:
+    from retinue.runtime.host import Host
     from retinue.runtime.settings import Settings
 
 
@@ -18,30 +19,43 @@ def serve(roles: Annotated[list[Role], typer.Argument(help="The roles to run.")]
     """Run roles in the foreground, against the PostgreSQL and Temporal that the settings name."""
     import asyncio
 
+    from retinue.runtime import logs
     from retinue.runtime.settings import load_settings
 
     settings = load_settings()
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("retinue").setLevel(settings.server.log_level)
+    logs.configure(settings.server)
     asyncio.run(_serve(settings, [role for role in Role if role in roles]))
 
 
 async def _serve(settings: "Settings", roles: list[Role]) -> None:
     import asyncio
-    from contextlib import aclosing
+    from contextlib import aclosing, suppress
 
     from retinue.runtime.host import Host
 
     async with aclosing(Host(settings)) as host:
-        for role in roles:
-            await importlib.import_module(f"retinue.{role}.app").install(host)
-        await host.server.start(settings.server.listen)
         for ending in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(ending, host.stopping.set)
-        # What start-up made lives for ever, and need not be scanned by every full collection.
-        gc.freeze()
-        logging.getLogger(__name__).info("serving %s on %s", ", ".join(roles), settings.server.listen)
-        await host.stopping.wait()
+        # Start-up waits for the database and Temporal, and a signal must end that wait too.
+        starting, stopping = (
+            asyncio.create_task(_start(host, roles)),
+            asyncio.create_task(host.stopping.wait()),
+        )
+        await asyncio.wait([starting, stopping], return_when=asyncio.FIRST_COMPLETED)
+        starting.cancel()
+        with suppress(asyncio.CancelledError):
+            await starting
+        await stopping
     # gRPC logs a traceback for each stream that is still unwinding when the loop closes.
     if unwinding := asyncio.all_tasks() - {asyncio.current_task()}:
         await asyncio.wait(unwinding, timeout=0.5)
+
+
+async def _start(host: "Host", roles: list[Role]) -> None:
+    await host.open(roles)
+    for role in roles:
+        await importlib.import_module(f"retinue.{role}.app").install(host)
+    await host.server.start()
+    # What start-up made lives for ever, and need not be scanned by every full collection.
+    gc.freeze()
+    logging.getLogger(__name__).info("serving %s on %s", ", ".join(roles), host.settings.server.listen)

@@ -1,0 +1,32 @@
+"""Log lines on standard error, each with the trace that it was written in."""
+
+import json
+import logging
+from datetime import UTC, datetime
+
+from retinue.runtime import settings, traces
+
+TEXT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
+
+
+class JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname,
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if parent := traces.current():
+            _, line["trace_id"], line["span_id"], _ = parent.split("-")
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line)
+
+
+def configure(config: settings.Server) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonLines() if config.log_format == "json" else logging.Formatter(TEXT))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.captureWarnings(True)
+    logging.getLogger("retinue").setLevel(config.log_level)

@@ -1,0 +1,33 @@
+"""Spans, and the `traceparent` that joins them. With tracing off, OpenTelemetry is not even imported."""
+
+import sys
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span
+
+    from retinue.runtime.telemetry.spans import Spans
+
+HEADER = "traceparent"
+Kind = Literal["INTERNAL", "SERVER", "CLIENT"]
+spans: "Spans | None" = None
+"""Set while this process traces."""
+_NO_SPAN = nullcontext()
+
+
+def span(
+    name: str, kind: Kind = "INTERNAL", attributes: Mapping[str, Any] | None = None, parent: str | None = None
+) -> AbstractContextManager["Span | None"]:
+    """A child of the current span or of `parent`, which starts a trace if it is empty or malformed."""
+    return spans.open(name, kind, attributes, parent) if spans else _NO_SPAN
+
+
+def current() -> str:
+    """The `traceparent` of the current span, which may be one of the program that uses the client."""
+    # A program that has not imported OpenTelemetry has no span.
+    get_span = getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None)
+    if get_span and (context := get_span().get_span_context()).is_valid:
+        return f"00-{context.trace_id:032x}-{context.span_id:016x}-{context.trace_flags:02x}"
+    return ""
