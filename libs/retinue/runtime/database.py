@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
+import psycopg
 from sqlalchemy import URL, Column, DateTime, Text, exc, func, make_url
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
@@ -12,7 +13,7 @@ from retinue.core.text import one_line
 from retinue.runtime import settings
 
 CONNECT_ARGUMENTS = {"connect_timeout": 5}
-PASSING_FAULTS = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+PASSING_FAULTS = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, psycopg.OperationalError)
 
 
 def url_of(config: settings.Database) -> URL:
@@ -23,7 +24,7 @@ def url_of(config: settings.Database) -> URL:
         raise InvalidArgument(message, "INVALID_SETTING") from None
 
 
-def unavailable(error: exc.SQLAlchemyError) -> Unavailable:
+def unavailable(error: Exception) -> Unavailable:
     cause = one_line(str(getattr(error, "orig", error)), 200)
     return Unavailable(f"the database is unavailable: {cause}", "DATABASE_UNAVAILABLE")
 
@@ -54,7 +55,7 @@ class Database:
             async with self._engine.begin() as connection:
                 yield connection
         except PASSING_FAULTS as error:
-            raise unavailable(error) from error
+            raise await self._lost(error) from error
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[AsyncConnection]:
@@ -63,7 +64,13 @@ class Database:
             async with self._autocommit.connect() as connection:
                 yield connection
         except PASSING_FAULTS as error:
-            raise unavailable(error) from error
+            raise await self._lost(error) from error
 
     async def aclose(self) -> None:
         await self._engine.dispose()
+
+    async def _lost(self, error: Exception) -> Unavailable:
+        # The idle connections are as dead as this one. SQLAlchemy knows that only of errors that it has seen.
+        if isinstance(error, psycopg.OperationalError):
+            await self._engine.dispose()
+        return unavailable(error)

@@ -5,9 +5,18 @@ from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum
 
-from sqlalchemy import ColumnElement, case, delete, exists, func, literal_column, select, update
+from sqlalchemy import (
+    Boolean,
+    Interval,
+    bindparam,
+    case,
+    delete,
+    func,
+    literal_column,
+    select,
+    update,
+)
 from sqlalchemy.dialects.postgresql import insert
-from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.api.common.v1.parts_pb2 import ToolResult
 from retinue.api.common.v1.tools_pb2 import ToolSpec
@@ -17,6 +26,7 @@ from retinue.core.errors import FailedPrecondition
 from retinue.execution.store.tables import calls, fences, owed_commits, readings
 from retinue.runtime.database import Database
 from retinue.runtime.paging import page
+from retinue.runtime.statements import Statement, given
 
 # A purged session's tombstone is a fence behind every possible turn.
 EVERY_TURN = 2**31 - 1
@@ -27,6 +37,60 @@ _STATES = {
 }
 # Written into the statement, since a prepared plan cannot use a partial index for a parameter.
 RUNNING = calls.c.state == literal_column("'running'")
+# Nobody could renew while the database was down, so after its restart each owner gets a new lease.
+_EXPIRED = func.greatest(calls.c.lease_time, func.pg_postmaster_start_time()) < func.now() - bindparam(
+    "lease", type_=Interval
+)
+
+_session, _key, _turn = (
+    given("tenant", "session"),
+    given("tenant", "session", "turn", "step", "position"),
+    bindparam("through"),
+)
+# Locks the session's fence, closes all turns through the given one, and returns the last that is closed.
+_RAISE_FENCE = Statement(
+    insert(fences)
+    .values(**_session, closed_turn=_turn)
+    .on_conflict_do_update(
+        index_elements=list(_session), set_={"closed_turn": func.greatest(fences.c.closed_turn, _turn)}
+    )
+    .returning(fences.c.closed_turn)
+)
+_ENTRY = Statement(
+    select(calls.c.result, calls.c.owner, calls.c.safe_to_repeat, _EXPIRED.label("expired"))
+    .filter_by(**_key)
+    .with_for_update()
+)
+# A call that is over for its turn, and still has processes in the workspace.
+_LINGERING = Statement(
+    select(calls.c.turn)
+    .filter_by(**given("tenant", "workspace"))
+    .where(RUNNING, calls.c.result.is_not(None) | calls.c.stop_wanted)
+    .limit(1)
+)
+_ENTER = Statement(
+    insert(calls).values(**_key, **given("owner", "tool", "workspace", "safe_to_repeat"), state="running")
+)
+_OWE = Statement(insert(owed_commits).values(_session | given("turn", "workspace")).on_conflict_do_nothing())
+_SETTLE = Statement(
+    update(calls)
+    .filter_by(**_key, **given("owner"))
+    .values(
+        result=func.coalesce(calls.c.result, bindparam("proposed")),
+        state=case((RUNNING & bindparam("gone", type_=Boolean), bindparam("final")), else_=calls.c.state),
+    )
+    .returning(calls.c.result)
+)
+_STOP = Statement(
+    update(calls).filter_by(**_session).where(RUNNING, calls.c.turn <= _turn).values(stop_wanted=True)
+)
+_CLOSE_DEBTS = Statement(
+    update(owed_commits)
+    .filter_by(**_session)
+    .where(owed_commits.c.turn <= _turn)
+    .values(close_time=func.now())
+    .returning(owed_commits.c.turn)
+)
 
 
 @dataclass(frozen=True)
@@ -47,32 +111,26 @@ class Ledger:
     def __init__(self, database: Database, lease_seconds: float) -> None:
         self._database = database
         self._lease = timedelta(seconds=lease_seconds)
-        # Nobody could renew while the database was down, so after its restart each owner gets a new lease.
-        self._expired = (
-            func.greatest(calls.c.lease_time, func.pg_postmaster_start_time()) < func.now() - self._lease
-        )
 
     async def claim(
         self, key: Key, owner: str, tool: ToolSpec, workspace: str, *, owes_commit: bool
     ) -> Claim | ToolResult:
         async with self._database.transaction() as tx:
-            closed = await _raise_fence(tx, key.tenant, key.session, 0) >= key.turn
-            query = select(
-                calls.c.result, calls.c.owner, calls.c.safe_to_repeat, self._expired.label("expired")
-            )
-            entry = (await tx.execute(query.filter_by(**vars(key)).with_for_update())).first()
+            fence = await _RAISE_FENCE.first(tx, **vars(key), through=0)
+            entry = await _ENTRY.first(tx, **vars(key), lease=self._lease)
             if entry and entry.result is not None:
                 return ToolResult.FromString(entry.result)
-            if closed:
+            if fence.closed_turn >= key.turn:
                 raise FailedPrecondition(f"turn {key.turn} of {key.session} has ended", "TURN_ENDED")
             if entry is None:
-                if tool.has_side_effects and await tx.scalar(select(self._lingering(key.tenant, workspace))):
+                if tool.has_side_effects and await _LINGERING.first(
+                    tx, tenant=key.tenant, workspace=workspace
+                ):
                     return Claim.WAIT
                 facts = dict(tool=tool.name, workspace=workspace, safe_to_repeat=tool.safe_to_repeat)
-                await tx.execute(insert(calls), dict(vars(key), state="running", owner=owner, **facts))
+                await _ENTER.run(tx, **vars(key), owner=owner, **facts)
                 if owes_commit:
-                    debt = dict(tenant=key.tenant, session=key.session, turn=key.turn, workspace=workspace)
-                    await tx.execute(insert(owed_commits).on_conflict_do_nothing(), debt)
+                    await _OWE.run(tx, **vars(key), workspace=workspace)
             # The owner meets its own entry when the answer to its commit was lost.
             elif entry.owner == owner or (entry.expired and entry.safe_to_repeat):
                 await tx.execute(
@@ -85,14 +143,16 @@ class Ledger:
     async def settle(self, key: Key, owner: str, result: ToolResult, *, gone: bool) -> ToolResult | None:
         """Store `result` unless there is one, and return the one that holds. `gone` ends the entry."""
         state = "unknown" if result.reason == results.OUTCOME_UNKNOWN else "finished"
-        change = update(calls).filter_by(**vars(key), owner=owner)
-        change = change.values(
-            result=func.coalesce(calls.c.result, result.SerializeToString()),
-            state=case((RUNNING, state), else_=calls.c.state) if gone else calls.c.state,
-        )
         async with self._database.connection() as connection:
-            stored = await connection.scalar(change.returning(calls.c.result))
-        return None if stored is None else ToolResult.FromString(stored)
+            stored = await _SETTLE.first(
+                connection,
+                **vars(key),
+                owner=owner,
+                proposed=result.SerializeToString(),
+                gone=gone,
+                final=state,
+            )
+        return None if stored is None else ToolResult.FromString(stored.result)
 
     async def renew(self, owners: Collection[str]) -> set[str]:
         """Extend the leases of `owners`, and return those whose calls should go on."""
@@ -106,26 +166,22 @@ class Ledger:
         unknown = results.outcome_unknown("the service that ran this call stopped in the middle of it")
         is_open = calls.c.result.is_(None)
         change = update(calls).where(
-            RUNNING, self._expired, ~is_open | ~calls.c.safe_to_repeat | calls.c.stop_wanted
+            RUNNING, _EXPIRED, ~is_open | ~calls.c.safe_to_repeat | calls.c.stop_wanted
         )
         change = change.values(
             state=case((is_open, "unknown"), else_="finished"),
             result=func.coalesce(calls.c.result, unknown.SerializeToString()),
         )
         async with self._database.connection() as connection:
-            await connection.execute(change)
+            await connection.execute(change, {"lease": self._lease})
 
     async def close(self, tenant: str, session: str, turn: int) -> bool:
         """Whether a commit is owed."""
+        turns = dict(tenant=tenant, session=session, through=turn)
         async with self._database.transaction() as tx:
-            await _raise_fence(tx, tenant, session, turn)
-            running = (
-                update(calls).filter_by(tenant=tenant, session=session).where(RUNNING, calls.c.turn <= turn)
-            )
-            await tx.execute(running.values(stop_wanted=True))
-            owed = update(owed_commits).filter_by(tenant=tenant, session=session)
-            owed = owed.where(owed_commits.c.turn <= turn).values(close_time=func.now())
-            return turn in (await tx.scalars(owed.returning(owed_commits.c.turn))).all()
+            await _RAISE_FENCE.run(tx, **turns)
+            await _STOP.run(tx, **turns)
+            return any(debt.turn == turn for debt in await _CLOSE_DEBTS.all(tx, **turns))
 
     async def results(self, tenant: str, session: str, turn: int, step: int) -> dict[int, ToolResult | None]:
         query = select(calls.c.position, calls.c.result).filter_by(
@@ -165,18 +221,3 @@ class Ledger:
         async with self._database.transaction() as tx:
             for table in (calls, readings):
                 await tx.execute(delete(table).filter_by(tenant=tenant, session=session))
-
-    def _lingering(self, tenant: str, workspace: str) -> ColumnElement[bool]:
-        """Whether a call that is over for its turn still has processes in the workspace."""
-        over = calls.c.result.is_not(None) | calls.c.stop_wanted
-        return exists().where(calls.c.tenant == tenant, calls.c.workspace == workspace, RUNNING, over)
-
-
-async def _raise_fence(tx: AsyncConnection, tenant: str, session: str, turn: int) -> int:
-    """Lock the session's fence, close all turns up to `turn`, and return the last closed one."""
-    row = insert(fences).values(tenant=tenant, session=session, closed_turn=turn)
-    row = row.on_conflict_do_update(
-        index_elements=["tenant", "session"], set_={"closed_turn": func.greatest(fences.c.closed_turn, turn)}
-    )
-    closed: int = (await tx.execute(row.returning(fences.c.closed_turn))).scalar_one()
-    return closed

@@ -3,6 +3,7 @@
 import hashlib
 import os
 
+from psycopg.types.json import Jsonb
 from sqlalchemy import select
 from sqlalchemy.dialects.postgresql import insert
 
@@ -10,6 +11,13 @@ from retinue.execution.domain.readings import Reading
 from retinue.execution.store.tables import readings
 from retinue.runtime.background import until_available
 from retinue.runtime.database import Database
+from retinue.runtime.statements import Statement, given
+
+_key, _value = given("tenant", "session", "path_digest"), given("digest", "lines")
+_GET = Statement(select(readings).filter_by(**_key))
+_PUT = Statement(
+    insert(readings).values(_key | _value).on_conflict_do_update(index_elements=list(_key), set_=_value)
+)
 
 
 class SessionReadings:
@@ -21,22 +29,17 @@ class SessionReadings:
     async def get(self, path: str) -> Reading | None:
         async def load() -> Reading | None:
             async with self._database.connection() as connection:
-                row = (await connection.execute(select(readings).filter_by(**self._key(path)))).first()
+                row = await _GET.first(connection, **self._key(path))
             return Reading(row.digest, tuple((first, last) for first, last in row.lines)) if row else None
 
         return await until_available(load)
 
     async def put(self, path: str, reading: Reading) -> None:
-        key, value = self._key(path), {"digest": reading.digest, "lines": reading.lines}
-        row = (
-            insert(readings)
-            .values(**key, **value)
-            .on_conflict_do_update(index_elements=list(key), set_=value)
-        )
-
         async def save() -> None:
             async with self._database.connection() as connection:
-                await connection.execute(row)
+                await _PUT.run(
+                    connection, **self._key(path), digest=reading.digest, lines=Jsonb(reading.lines)
+                )
 
         await until_available(save)
 

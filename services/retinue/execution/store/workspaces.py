@@ -12,9 +12,11 @@ from retinue.api.execution.v1.workspaces_pb2 import Workspace
 from retinue.core.errors import NotFound
 from retinue.execution.store.tables import owed_commits, watches, workspaces
 from retinue.runtime.database import Database
+from retinue.runtime.statements import Statement, given
 
 _GIVEN = ("id", "profile", "git_url", "git_ref")
 _STORED = (*_GIVEN, "permission_mode", "base_commit", "prepared", "create_time")
+_FIND = Statement(select(workspaces).filter_by(**given("tenant", "id")))
 
 
 class Workspaces:
@@ -34,9 +36,7 @@ class Workspaces:
 
     async def find(self, tenant: str, workspace: str) -> Workspace | None:
         async with self._database.connection() as connection:
-            row = (
-                await connection.execute(select(workspaces).filter_by(tenant=tenant, id=workspace))
-            ).first()
+            row = await _FIND.first(connection, tenant=tenant, id=workspace)
         return self._described(row) if row else None
 
     async def get(self, tenant: str, workspace: str) -> Workspace:

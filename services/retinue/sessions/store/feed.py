@@ -9,13 +9,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import psycopg
-from sqlalchemy import Text, func, literal, select
+from sqlalchemy import Text, bindparam, func, literal, select
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from retinue.api.sessions.v1.journal_pb2 import Delta
 from retinue.core.errors import Unavailable
 from retinue.runtime.background import Background
 from retinue.runtime.database import Database
+from retinue.runtime.statements import Statement
 from retinue.sessions.store.tables import roots
 
 CHANNEL = "retinue_sessions"
@@ -24,6 +25,7 @@ POLL_SECONDS = 1
 # At four bytes each, and in base64, this stays under NOTIFY's 8,000 bytes.
 DELTA_CHARACTERS = 1200
 MAX_QUEUED = 5000
+_NOTIFY = Statement(select(func.pg_notify(CHANNEL, func.unnest(bindparam("payloads", type_=ARRAY(Text))))))
 
 
 @dataclass(eq=False)
@@ -105,9 +107,7 @@ class Feed:
         payloads = list(self._outbox)
         self._outbox.clear()
         async with self._database.connection() as connection:
-            await connection.execute(
-                select(func.pg_notify(CHANNEL, func.unnest(literal(payloads, ARRAY(Text)))))
-            )
+            await _NOTIFY.run(connection, payloads=payloads)
 
     async def _listen(self) -> None:
         address = self._database.url.set("postgresql").render_as_string(hide_password=False)

@@ -3,18 +3,42 @@
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Select, case, func, insert, select, update
+from sqlalchemy import case, func, insert, select, update
 
 from retinue.api.sessions.v1 import sessions_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import Provenance, Record, TurnStarted
 from retinue.core.errors import ResourceExhausted
+from retinue.runtime.statements import Statement, given
 from retinue.sessions.domain import inputs, roots
 from retinue.sessions.store import plans, signals
 from retinue.sessions.store.journals import AnyRow, Journal
-from retinue.sessions.store.tables import inbox, turns
+from retinue.sessions.store.tables import OWN, inbox, turns
 
 FIRST_CHECK = timedelta(seconds=2)
 _URGENCY = case({pb.BUSY_MODE_INTERRUPT: 0, pb.BUSY_MODE_STEER: 1}, value=inbox.c.mode, else_=2)
+_waiting = (
+    select(inbox.c.id, inbox.c.record, inbox.c.options).filter_by(**OWN).where(inbox.c.record.is_not(None))
+)
+_NEXT = Statement(_waiting.order_by(_URGENCY, inbox.c.ordinal).limit(1))
+_STEERING = Statement(
+    _waiting.filter_by(mode=pb.BUSY_MODE_STEER, **given("met_turn")).order_by(inbox.c.ordinal)
+)
+_RUNNING = Statement(
+    select(
+        turns.c.trust, _waiting.with_only_columns(func.count()).scalar_subquery().label("waiting")
+    ).filter_by(**OWN)
+)
+_EARLIER = Statement(select(inbox.c.request_digest, inbox.c.response).filter_by(**OWN, **given("id")))
+_ACCEPT = Statement(
+    insert(inbox).values(
+        OWN | given("id", "request_digest", "response", "mode", "met_turn", "record", "options")
+    )
+)
+_START = Statement(
+    insert(turns)
+    .values(OWN | given("turn", "agent", "first_seq", "trust", "options", "sender"))
+    .values(check_time=func.now() + FIRST_CHECK)
+)
 
 
 async def submit(
@@ -33,17 +57,14 @@ async def submit(
     else:
         await _start_turn(journal, message, request.options)
         response.turn = root.active_turn
-    await journal.tx.execute(insert(inbox), row | {"response": response.SerializeToString()})
+    await _ACCEPT.run(journal.tx, **row, response=response.SerializeToString())
     return response
 
 
 async def earlier_answer(
     journal: Journal, message: Record, request: pb.SubmitMessageRequest
 ) -> pb.SubmitMessageResponse | None:
-    query = select(inbox.c.request_digest, inbox.c.response)
-    row = (
-        await journal.tx.execute(query.filter_by(**journal.key, id=message.user_message.message_id))
-    ).first()
+    row = await _EARLIER.first(journal.tx, **journal.key, id=message.user_message.message_id)
     if row is None:
         return None
     inputs.require_same(row.request_digest, inputs.digest(request))
@@ -55,20 +76,18 @@ async def note_used(
 ) -> pb.SubmitMessageResponse:
     """For a message that entered the journal as something else, so that a copy of it starts no turn."""
     response, row = _receipt(journal, message, request)
-    await journal.tx.execute(insert(inbox), row | {"response": response.SerializeToString()})
+    await _ACCEPT.run(journal.tx, **row, response=response.SerializeToString())
     return response
 
 
 async def start_next(journal: Journal) -> None:
-    query = _waiting(journal).order_by(_URGENCY, inbox.c.ordinal).limit(1)
-    for row in await _take(journal, query):
+    for row in await _take(journal, _NEXT):
         await _start_turn(journal, Record.FromString(row.record), pb.TurnOptions.FromString(row.options))
 
 
 async def take_steering(journal: Journal, step: int) -> None:
     turn = journal.root.active_turn
-    query = _waiting(journal).filter_by(mode=pb.BUSY_MODE_STEER, met_turn=turn).order_by(inbox.c.ordinal)
-    for row in await _take(journal, query):
+    for row in await _take(journal, _STEERING, met_turn=turn):
         message = Record.FromString(row.record)
         message.turn, message.step = turn, step
         journal.append(message)
@@ -79,10 +98,7 @@ async def _meet_running_turn(
 ) -> pb.BusyMode.ValueType:
     if asked == pb.BUSY_MODE_REJECT:
         roots.require_idle(journal.root)
-    count = _waiting(journal).with_only_columns(func.count()).scalar_subquery()
-    running = (
-        await journal.tx.execute(select(turns.c.trust, count.label("waiting")).filter_by(**journal.key))
-    ).one()
+    running = await _RUNNING.first(journal.tx, **journal.key)
     if running.waiting >= max_waiting:
         problem = f"{max_waiting} messages already wait in {roots.label(journal.root)}; send this one later"
         raise ResourceExhausted(problem, "QUEUE_FULL")
@@ -99,12 +115,8 @@ async def _start_turn(journal: Journal, message: Record, options: pb.TurnOptions
     journal.append(Record(turn=message.turn, provenance=Provenance(trust=trust), turn_started=started))
     row = dict(turn=message.turn, agent=root.agent, first_seq=root.head_seq, trust=trust)
     journal.append(message)
-    await journal.tx.execute(
-        insert(turns).values(check_time=func.now() + FIRST_CHECK),
-        journal.key
-        | row
-        | {"options": options.SerializeToString(), "sender": message.provenance.SerializeToString()},
-    )
+    row |= dict(options=options.SerializeToString(), sender=message.provenance.SerializeToString())
+    await _START.run(journal.tx, **journal.key, **row)
     journal.started = True
 
 
@@ -117,16 +129,11 @@ def _receipt(
     )
     return pb.SubmitMessageResponse(
         session=root.id, message_id=name, after_seq=root.head_seq
-    ), journal.key | row
+    ), journal.key | row | dict(record=None, options=None)
 
 
-def _waiting(journal: Journal) -> Select[*tuple[Any, ...]]:
-    query = select(inbox.c.id, inbox.c.record, inbox.c.options).filter_by(**journal.key)
-    return query.where(inbox.c.record.is_not(None))
-
-
-async def _take(journal: Journal, query: Select[*tuple[Any, ...]]) -> list[AnyRow]:
-    rows = list(await journal.tx.execute(query))
+async def _take(journal: Journal, query: Statement, **values: int) -> list[AnyRow]:
+    rows = await query.all(journal.tx, **journal.key, **values)
     if rows:
         taken = update(inbox).filter_by(**journal.key).where(inbox.c.id.in_([row.id for row in rows]))
         await journal.tx.execute(taken.values(record=None, options=None))

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Row, Select, func, select, update
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy import BigInteger, LargeBinary, Row, Text, any_, bindparam, func, select, update
+from sqlalchemy.dialects.postgresql import ARRAY, insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.api.common.v1.parts_pb2 import Usage
@@ -20,12 +20,13 @@ from retinue.core.records import add_usage, kind_of
 from retinue.runtime.database import Database
 from retinue.runtime.paging import page
 from retinue.runtime.settings import Plan, Settings
+from retinue.runtime.statements import Statement, given
 from retinue.sessions.domain import inputs
 from retinue.sessions.domain.keys import BOOKENDS, key_of
 from retinue.sessions.domain.roots import advance
 from retinue.sessions.domain.waits import NOUNS
 from retinue.sessions.store import usage
-from retinue.sessions.store.tables import announcements, records, roots, tombstones
+from retinue.sessions.store.tables import OWN, announcements, records, roots, tombstones
 
 PAGE_BYTES = 2 * 2**20
 PAGE_RECORDS = 1000
@@ -34,6 +35,42 @@ ANNOUNCE_AGAIN = timedelta(seconds=2)
 _MOVING = ("status", "generation", "active_turn", "last_turn", "head_seq", "revision", "context_revision")
 _FIXED = ("id", "agent", "type", "workspace", "time_zone", "channel_type", "chat_id")
 AnyRow = Row[*tuple[Any, ...]]
+
+_NAMED = {
+    is_id: select(roots).filter_by(**given("tenant")).where(column == bindparam("name"))
+    for is_id, column in ((True, roots.c.id), (False, roots.c.name))
+}
+_FIND = {is_id: Statement(query) for is_id, query in _NAMED.items()}
+_LOCK = {is_id: Statement(query.with_for_update()) for is_id, query in _NAMED.items()}
+_MOVE = Statement(
+    update(roots)
+    .filter_by(**given("tenant", "id"), revision=bindparam("seen"))
+    .values(given("update_time", *_MOVING))
+)
+_NEW = {"seq": BigInteger, "key": Text, "body": LargeBinary}
+_APPEND = Statement(
+    insert(records).from_select(
+        [*OWN, *_NEW],
+        select(
+            *OWN.values(), *(func.unnest(bindparam(name, type_=ARRAY(kind))) for name, kind in _NEW.items())
+        ),
+    )
+)
+_bodies = select(records.c.key, records.c.body).filter_by(**OWN)
+_KEYED = Statement(_bodies.where(records.c.key == any_(bindparam("keys"))))
+_SINCE = Statement(_bodies.where(records.c.seq >= bindparam("first")).order_by(records.c.seq))
+_length = func.length(records.c.body)
+_span = (
+    select(
+        records.c.seq,
+        records.c.body,
+        (func.sum(_length).over(order_by=records.c.seq) - _length).label("before"),
+    )
+    .filter_by(**OWN)
+    .where(records.c.seq.between(bindparam("first"), bindparam("last")))
+    .subquery()
+)
+_PAGE = Statement(select(_span.c.body).where(_span.c.before < PAGE_BYTES).order_by(_span.c.seq))
 
 
 @dataclass
@@ -67,7 +104,7 @@ class Journal:
             record.time.GetCurrentTime()
         record.provenance.trust = record.provenance.trust or TRUST_CLASS_UNKNOWN
         row = {"seq": record.seq, "key": key or key_of(record), "body": record.SerializeToString()}
-        self.unwritten.append(self.key | row)
+        self.unwritten.append(row)
         for call in (record.assistant_message, record.summary):
             if call.usage.ByteSize():
                 add_usage(self.spent.setdefault(call.model or "unknown", Usage()), call.usage)
@@ -75,12 +112,11 @@ class Journal:
             self.announced.append(record.seq)
 
     async def keyed(self, keys: Sequence[str]) -> dict[str, Record]:
-        query = select(records.c.key, records.c.body).filter_by(**self.key).where(records.c.key.in_(keys))
-        return {row.key: Record.FromString(row.body) for row in await self.tx.execute(query)}
+        rows = await _KEYED.all(self.tx, **self.key, keys=list(keys))
+        return {row.key: Record.FromString(row.body) for row in rows}
 
     async def since(self, first_seq: int) -> list[Record]:
-        query = select(records.c.body).filter_by(**self.key).where(records.c.seq >= first_seq)
-        return [Record.FromString(body) for body in await self.tx.scalars(query.order_by(records.c.seq))]
+        return [Record.FromString(row.body) for row in await _SINCE.all(self.tx, **self.key, first=first_seq)]
 
 
 class Journals:
@@ -91,7 +127,7 @@ class Journals:
 
     async def get(self, tenant: str, name: str) -> pb.Session:
         async with self.database.connection() as connection:
-            return await _root(connection, _lookup(tenant, name), name)
+            return await _root(connection, _FIND, tenant, name)
 
     async def list(self, tenant: str, request: pb.ListSessionsRequest) -> pb.ListSessionsResponse:
         wanted = {"status": request.status, "agent": request.agent}
@@ -108,15 +144,10 @@ class Journals:
         """As much of the range as fits a page."""
         if after >= through:
             return []
-        length = func.length(records.c.body)
-        before = (func.sum(length).over(order_by=records.c.seq) - length).label("before")
-        span = select(records.c.seq, records.c.body, before).filter_by(tenant=tenant, session=session)
-        rows = span.where(records.c.seq.between(after + 1, min(through, after + PAGE_RECORDS))).subquery()
+        span = dict(first=after + 1, last=min(through, after + PAGE_RECORDS))
         async with self.database.connection() as connection:
-            bodies = await connection.scalars(
-                select(rows.c.body).where(rows.c.before < PAGE_BYTES).order_by(rows.c.seq)
-            )
-        found = [Record.FromString(body) for body in bodies]
+            rows = await _PAGE.all(connection, tenant=tenant, session=session, **span)
+        found = [Record.FromString(row.body) for row in rows]
         if not found:
             raise _not_found(session)
         return found
@@ -140,7 +171,7 @@ class Journals:
     async def made_before(self, tenant: str, session: str, request_digest: bytes) -> pb.Session | None:
         """The session that an earlier try of the same request made."""
         async with self.database.connection() as connection:
-            row = (await connection.execute(_lookup(tenant, session))).first()
+            row = await _row(connection, _FIND, tenant, session)
         if row:
             inputs.require_same(row.request_digest, request_digest)
         return _described(row) if row else None
@@ -161,7 +192,7 @@ class Journals:
             if made and await tx.scalar(select(tombstones.c.session).filter_by(**journal.key)):
                 raise FailedPrecondition("the session that this request_id made was purged", "SESSION_PURGED")
             if made and given:
-                await tx.execute(insert(records), journal.unwritten)
+                await _append(journal)
         session = _described(made) if made else await self.made_before(tenant, root.id, request_digest)
         if session is None:
             raise _name_taken(root.name)
@@ -169,13 +200,13 @@ class Journals:
 
     async def require_free(self, tenant: str, name: str) -> None:
         async with self.database.connection() as connection:
-            if name and (await connection.execute(_lookup(tenant, name))).first():
+            if name and await _row(connection, _FIND, tenant, name):
                 raise _name_taken(name)
 
     @asynccontextmanager
     async def open(self, tenant: str, name: str) -> AsyncIterator[Journal]:
         async with self.database.transaction() as tx:
-            root = await _root(tx, _lookup(tenant, name).with_for_update(), name)
+            root = await _root(tx, _LOCK, tenant, name)
             journal = Journal(tx, tenant, root, self._announces_all or bool(root.channel_type), self._plans)
             seen = journal.root.revision
             yield journal
@@ -190,25 +221,29 @@ class Journals:
 async def _write(journal: Journal, seen: int) -> None:
     root, now = journal.root, datetime.now(UTC)
     root.update_time.FromDatetime(now)
-    change = update(roots).filter_by(tenant=journal.tenant, id=root.id, revision=seen)
-    moved = await journal.tx.execute(
-        change.values(update_time=now, **{name: getattr(root, name) for name in _MOVING})
-    )
-    if moved.rowcount != 1:
+    values = {name: getattr(root, name) for name in ("id", *_MOVING)}
+    if not await _MOVE.run(journal.tx, tenant=journal.tenant, seen=seen, update_time=now, **values):
         raise Aborted(f"the session {root.id} changed under this call", "STALE_REVISION")
-    await journal.tx.execute(insert(records), journal.unwritten)
+    await _append(journal)
     if journal.announced:
         owed = insert(announcements).values(check_time=func.now() + ANNOUNCE_AGAIN)
         await journal.tx.execute(owed, [journal.key | {"seq": seq} for seq in journal.announced])
 
 
-def _lookup(tenant: str, name: str) -> Select[*tuple[Any, ...]]:
-    column = roots.c.id if name.startswith(SESSION_PREFIX) else roots.c.name
-    return select(roots).where(roots.c.tenant == tenant, column == name)
+async def _append(journal: Journal) -> None:
+    await _APPEND.run(
+        journal.tx, **journal.key, **{name: [row[name] for row in journal.unwritten] for name in _NEW}
+    )
 
 
-async def _root(connection: AsyncConnection, query: Select[*tuple[Any, ...]], name: str) -> pb.Session:
-    row = (await connection.execute(query)).first()
+async def _row(connection: AsyncConnection, lookup: Mapping[bool, Statement], tenant: str, name: str) -> Any:
+    return await lookup[name.startswith(SESSION_PREFIX)].first(connection, tenant=tenant, name=name)
+
+
+async def _root(
+    connection: AsyncConnection, lookup: Mapping[bool, Statement], tenant: str, name: str
+) -> pb.Session:
+    row = await _row(connection, lookup, tenant, name)
     if row is None:
         raise _not_found(name)
     return _described(row)

@@ -7,28 +7,28 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from retinue.api.sessions.v1 import manifests_pb2 as pb
 from retinue.core.errors import NotFound
 from retinue.runtime.database import Database
+from retinue.runtime.statements import Statement, given
 from retinue.sessions.store.journals import Journal
-from retinue.sessions.store.tables import manifest_texts, manifests, tombstones
+from retinue.sessions.store.tables import OWN, manifest_texts, manifests, tombstones
 
 _PLACE = ("turn", "step", "attempt")
+_PUT = Statement(insert(manifests).values(OWN | given(*_PLACE, "body")).on_conflict_do_nothing())
+_PUT_TEXT = Statement(
+    insert(manifest_texts).values(OWN | given("id", "body", "quotes")).on_conflict_do_nothing()
+)
 
 
 async def put(journal: Journal, request: pb.PutManifestRequest) -> None:
-    row = {name: getattr(request.manifest, name) for name in _PLACE} | {
-        "body": request.manifest.SerializeToString()
-    }
-    await journal.tx.execute(insert(manifests).on_conflict_do_nothing(), journal.key | row)
-    if request.texts:
-        rows = [
-            journal.key | dict(id=name, body=text.encode(), quotes=list(request.quotes[name].sessions))
-            for name, text in request.texts.items()
-        ]
-        await journal.tx.execute(insert(manifest_texts).on_conflict_do_nothing(), rows)
-        # A session may have been purged since it was recalled.
-        if quoted := {session for each in request.quotes.values() for session in each.sessions}:
-            purged = select(tombstones.c.session).filter_by(tenant=journal.tenant)
-            for session in (await journal.tx.scalars(purged.where(tombstones.c.session.in_(quoted)))).all():
-                await strike_quotes(journal.tx, journal.tenant, session)
+    place = {name: getattr(request.manifest, name) for name in _PLACE}
+    await _PUT.run(journal.tx, **journal.key, **place, body=request.manifest.SerializeToString())
+    for name, text in request.texts.items():
+        quotes = list(request.quotes[name].sessions)
+        await _PUT_TEXT.run(journal.tx, **journal.key, id=name, body=text.encode(), quotes=quotes)
+    # A session may have been purged since it was recalled.
+    if quoted := {session for each in request.quotes.values() for session in each.sessions}:
+        purged = select(tombstones.c.session).filter_by(tenant=journal.tenant)
+        for session in (await journal.tx.scalars(purged.where(tombstones.c.session.in_(quoted)))).all():
+            await strike_quotes(journal.tx, journal.tenant, session)
 
 
 async def strike_quotes(tx: AsyncConnection, tenant: str, session: str) -> None:

@@ -18,11 +18,14 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 from retinue.runtime.database import tenant_column, time_column
+from retinue.runtime.statements import given
 
 SCHEMA = "sessions"
 metadata = MetaData(schema=SCHEMA)
 # The session of a chat, unless it is closed.
 OPEN_CHAT = text("channel_type <> '' AND status <> 3")
+# The parameters that `Journal.key` fills.
+OWN = given("tenant", "session")
 
 
 def _session_key() -> tuple[Column[str], Column[str]]:

@@ -5,13 +5,15 @@ from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.api.sessions.v1.tenants_pb2 import TenantSettings
+from retinue.runtime.statements import Statement, given
 from retinue.sessions.store.tables import tenants
+
+_GET = Statement(select(tenants.c.settings).filter_by(**given("tenant")))
 
 
 async def get(connection: AsyncConnection, tenant: str) -> TenantSettings:
-    return TenantSettings.FromString(
-        await connection.scalar(select(tenants.c.settings).filter_by(tenant=tenant)) or b""
-    )
+    row = await _GET.first(connection, tenant=tenant)
+    return TenantSettings.FromString(row.settings if row else b"")
 
 
 async def update(tx: AsyncConnection, tenant: str, changes: TenantSettings) -> TenantSettings:

@@ -2,21 +2,37 @@
 
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import case, delete, func, select, update
+from sqlalchemy import bindparam, case, delete, func, select, update
 
 from retinue.api.common.v1.parts_pb2 import ToolResult
 from retinue.api.sessions.v1 import turns_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import Provenance, Record, TrustClass, TurnEnded
 from retinue.core.errors import Aborted
+from retinue.runtime.statements import Statement
 from retinue.sessions.domain import endings
 from retinue.sessions.domain.keys import key_of
 from retinue.sessions.store import inbox, plans, waits
 from retinue.sessions.store.journals import AnyRow, Journal
-from retinue.sessions.store.tables import turns
+from retinue.sessions.store.tables import OWN, turns
+
+_step, _own = bindparam("step"), update(turns).filter_by(**OWN)
+_DESCRIBE = Statement(select(turns).filter_by(**OWN))
+_BEGIN = Statement(
+    _own.values(snapshot=func.coalesce(turns.c.snapshot, bindparam("proposed"))).returning(turns.c.snapshot)
+)
+_BEGIN_STEP = Statement(
+    _own.filter_by(cancel_reason="")
+    .where(turns.c.replied_step < _step)
+    .values(step=_step, attempt=case((turns.c.step == _step, turns.c.attempt + 1), else_=1))
+    .returning(turns.c.attempt)
+)
+_REPLIED = Statement(_own.values(replied_step=turns.c.step))
+_END = Statement(delete(turns).filter_by(**OWN).returning(turns.c.first_seq, turns.c.trust))
 
 
 async def describe(journal: Journal) -> AnyRow:
-    return (await journal.tx.execute(select(turns).filter_by(**journal.key))).one()
+    row: AnyRow = await _DESCRIBE.first(journal.tx, **journal.key)
+    return row
 
 
 async def sender_of(journal: Journal) -> Provenance:
@@ -24,23 +40,20 @@ async def sender_of(journal: Journal) -> Provenance:
 
 
 async def begin(journal: Journal, snapshot: pb.TurnSnapshot) -> pb.TurnSnapshot:
-    first = func.coalesce(turns.c.snapshot, snapshot.SerializeToString())
-    change = update(turns).filter_by(**journal.key).values(snapshot=first).returning(turns.c.snapshot)
-    return pb.TurnSnapshot.FromString((await journal.tx.execute(change)).scalar_one())
+    row = await _BEGIN.first(journal.tx, **journal.key, proposed=snapshot.SerializeToString())
+    return pb.TurnSnapshot.FromString(row.snapshot)
 
 
 async def begin_step(journal: Journal, step: int) -> pb.BeginStepResponse:
     # A turn's first call is always made, since its message was accepted.
     if step > 1 and await plans.is_out_of_tokens(journal) and (await describe(journal)).replied_step < step:
         return pb.BeginStepResponse(head_seq=journal.root.head_seq, out_of_tokens=True)
-    change = update(turns).filter_by(**journal.key, cancel_reason="").where(turns.c.replied_step < step)
-    change = change.values(step=step, attempt=case((turns.c.step == step, turns.c.attempt + 1), else_=1))
-    attempt = await journal.tx.scalar(change.returning(turns.c.attempt))
-    if attempt is None:
+    begun = await _BEGIN_STEP.first(journal.tx, **journal.key, step=step)
+    if begun is None:
         cancel_reason = (await describe(journal)).cancel_reason
         return pb.BeginStepResponse(head_seq=journal.root.head_seq, cancel_reason=cancel_reason)
     await inbox.take_steering(journal, step)
-    return pb.BeginStepResponse(attempt=attempt, head_seq=journal.root.head_seq)
+    return pb.BeginStepResponse(attempt=begun.attempt, head_seq=journal.root.head_seq)
 
 
 async def append(journal: Journal, given: Sequence[Record]) -> list[Record]:
@@ -63,8 +76,7 @@ async def records_of(journal: Journal) -> list[Record]:
 
 
 async def end(journal: Journal, ended: TurnEnded, known: Mapping[int, ToolResult]) -> None:
-    gone = delete(turns).filter_by(**journal.key).returning(turns.c.first_seq, turns.c.trust)
-    turn = (await journal.tx.execute(gone)).one()
+    turn = await _END.first(journal.tx, **journal.key)
     records = await journal.since(turn.first_seq)
     await waits.close_all(journal, records)
     for record in endings.closing_records(journal.root.active_turn, records, ended, known):
@@ -75,14 +87,13 @@ async def end(journal: Journal, ended: TurnEnded, known: Mapping[int, ToolResult
 
 async def _admit(journal: Journal, new: Sequence[Record]) -> TrustClass.ValueType:
     """Refuse what an attempt writes after a later one has begun. Returns the turn's trust class."""
-    change = update(turns).filter_by(**journal.key).values(step=turns.c.step)
+    turn = await describe(journal)
     for record in new:
         for stamped in {"assistant_message", "context_reduced"} & {record.WhichOneof("kind")}:
-            change = change.filter_by(step=record.step, attempt=getattr(record, stamped).attempt)
-            change = change.where(turns.c.replied_step < record.step)
-        if record.HasField("assistant_message"):
-            change = change.values(replied_step=record.step)
-    trust: TrustClass.ValueType | None = await journal.tx.scalar(change.returning(turns.c.trust))
-    if trust is None:
-        raise Aborted("a later attempt at this model call has begun", "STALE_ATTEMPT")
+            is_latest = (record.step, getattr(record, stamped).attempt) == (turn.step, turn.attempt)
+            if not is_latest or turn.replied_step >= record.step:
+                raise Aborted("a later attempt at this model call has begun", "STALE_ATTEMPT")
+    if any(record.HasField("assistant_message") for record in new):
+        await _REPLIED.run(journal.tx, **journal.key)
+    trust: TrustClass.ValueType = turn.trust
     return trust

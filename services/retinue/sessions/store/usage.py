@@ -10,23 +10,30 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from retinue.api.common.v1.parts_pb2 import Usage
 from retinue.api.sessions.v1 import tenants_pb2 as pb
 from retinue.core.errors import InvalidArgument
+from retinue.runtime.statements import Statement, given
 from retinue.sessions.domain.quotas import Spent
-from retinue.sessions.store.tables import TOKENS, turns, usage
+from retinue.sessions.store.tables import OWN, TOKENS, turns, usage
 
 MAX_ROWS = 10_000
+_COUNTS = ("turns", *TOKENS)
+_row = insert(usage).values(OWN | given("day", "model", *_COUNTS))
+_ADD = Statement(
+    _row.on_conflict_do_update(
+        index_elements=usage.primary_key, set_={name: usage.c[name] + _row.excluded[name] for name in _COUNTS}
+    )
+)
 
 
 async def add(
     tx: AsyncConnection, tenant: str, session: str, accepted: int, by_model: Mapping[str, Usage]
 ) -> None:
     """Accepted messages are counted under no model."""
-    key, counts = dict(tenant=tenant, day=_today(), session=session), ("turns", *TOKENS)
+    key = dict(tenant=tenant, day=_today(), session=session)
     rows = [key | {"model": "", "turns": accepted} | dict.fromkeys(TOKENS, 0)] * bool(accepted)
     for model, used in by_model.items():
         rows.append(key | {"model": model, "turns": 0} | {name: getattr(used, name) for name in TOKENS})
-    row = insert(usage)
-    summed = {name: usage.c[name] + row.excluded[name] for name in counts}
-    await tx.execute(row.on_conflict_do_update(index_elements=usage.primary_key, set_=summed), rows)
+    for row in rows:
+        await _ADD.run(tx, **row)
 
 
 async def spent_today(tx: AsyncConnection, tenant: str) -> Spent:

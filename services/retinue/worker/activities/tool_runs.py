@@ -1,5 +1,6 @@
 """The activity that takes one tool call as far as it can go: to its result, or to a wait."""
 
+import asyncio
 import json
 import time
 from dataclasses import dataclass
@@ -39,15 +40,19 @@ class ToolRuns:
         self._journals = journals
 
     async def run(self, run: ToolRun) -> ToolOutcome:
-        # On the first try, nothing can have been written about this call.
+        # On a first try nothing is likely to be written about this call, and appending finds what is.
         is_first = not run.woken and activity.info().attempt == 1
         turn = await self._journals.open(run.place.ref, run.place.head if is_first else None)
         outcome = _standing(turn, run)
         while outcome is None:
             call = turn.log.calls[run.position]
+            try:
+                async with asyncio.timeout(run.seconds or None):
+                    advanced = await _advance(turn, run, call)
+            except TimeoutError:
+                return ToolOutcome(turn.transcript.head, running=True)
             records = [
-                Record(tool_result=each) if isinstance(each, ToolResult) else each
-                for each in await _advance(turn, run, call)
+                Record(tool_result=each) if isinstance(each, ToolResult) else each for each in advanced
             ]
             answer = (_find(turn, run, "approval_answered") or Record()).approval_answered
             note = answer.reason if answer.approved else ""

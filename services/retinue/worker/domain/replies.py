@@ -63,7 +63,9 @@ def after_reply(turn: TurnSnapshot, log: TurnLog) -> list[CallRef] | Ending:
         allowed = limits.tool_calls - log.earlier_calls if limits.HasField("tool_calls") else len(log.calls)
         specs = [spec_of(turn, call.name) for call in log.calls[:allowed]]
         return [
-            CallRef(index, tool.name if tool else "unknown tool", bool(tool and tool.has_side_effects))
+            CallRef(
+                index, tool.name if tool else "unknown tool", bool(tool and tool.has_side_effects), quick=True
+            )
             for index, tool in enumerate(specs)
         ]
     unfinished = log.cut_offs or reply.schema_errors or reply.stop_reason == STOP_REASON_CANCELLED

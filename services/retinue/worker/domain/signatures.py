@@ -63,6 +63,8 @@ class CallRef:
     tool: str
     """The name of an offered tool, or `unknown tool`: what else a model may write is conversation text."""
     in_order: bool
+    quick: bool = False
+    """Whether to give it a moment as a local activity first."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,8 @@ class ToolRun:
     place: Place
     position: int
     woken: bool = False
+    seconds: float = 0
+    """How long to wait for the tool before answering `running`; 0 means until it ends."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +103,7 @@ class ToolOutcome:
     head: int
     waits_for: str = ""
     error: str = ""
+    running: bool = False
 
 
 @dataclass(frozen=True)

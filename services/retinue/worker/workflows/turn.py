@@ -16,6 +16,7 @@ from retinue.worker.domain.signatures import CallRef, End, Ending, Reduce, ToolR
 from retinue.worker.workflows.calls import at_length, briefly
 from retinue.worker.workflows.follow_ups import start_follow_ups
 from retinue.worker.workflows.recovery import recover
+from retinue.worker.workflows.tools import run_tool
 from retinue.worker.workflows.waiting import Waiting, show_state
 
 # Far below Temporal's limit, since a worker that takes a turn over must replay this many events first.
@@ -83,7 +84,7 @@ class Turn:
         woken = False
         while not self._progress.ending:
             run = ToolRun(self._progress.place(self._ref), call.position, woken)
-            outcome = await at_length(do.RUN_TOOL, run, call.tool)
+            outcome = await run_tool(run, call)
             self._progress.see(outcome.head)
             if not outcome.waits_for:
                 return

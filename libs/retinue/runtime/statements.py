@@ -1,0 +1,59 @@
+"""Statements that every turn runs. Each is compiled once and sent straight to the driver.
+
+Building and running a statement through SQLAlchemy costs about five times the CPU of the round trip itself.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import psycopg
+from psycopg.rows import namedtuple_row
+from sqlalchemy import BindParameter, ClauseElement, bindparam
+from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+_DIALECT = PGDialect_psycopg(paramstyle="pyformat")  # type: ignore[no-untyped-call]
+
+
+def given(*names: str) -> dict[str, BindParameter[Any]]:
+    """Parameters named after their columns, for `filter_by` and `values`."""
+    return {name: bindparam(name) for name in names}
+
+
+class Statement:
+    """Values reach the driver unconverted, and a list is an array: use `= ANY`, not `IN`."""
+
+    def __init__(self, statement: ClauseElement) -> None:
+        self._statement = statement
+
+    async def all(self, connection: AsyncConnection, /, **values: object) -> list[Any]:
+        """The rows, as named tuples."""
+        cursor = await self._execute(connection, values)
+        return await cursor.fetchall()
+
+    async def first(self, connection: AsyncConnection, /, **values: object) -> Any:
+        """None if there is no row."""
+        cursor = await self._execute(connection, values)
+        return await cursor.fetchone()
+
+    async def run(self, connection: AsyncConnection, /, **values: object) -> int:
+        """The number of rows that it changed."""
+        return (await self._execute(connection, values)).rowcount
+
+    @cached_property
+    def _compiled(self) -> tuple[str, dict[str, Any]]:
+        compiled: Any = self._statement.compile(dialect=_DIALECT)
+        constants = {name: bind.value for bind, name in compiled.bind_names.items() if not bind.required}
+        return str(compiled), constants
+
+    async def _execute(
+        self, connection: AsyncConnection, values: dict[str, object]
+    ) -> psycopg.AsyncCursor[Any]:
+        sql, constants = self._compiled
+        driver: Any = connection.sync_connection.connection.driver_connection  # type: ignore[union-attr]
+        cursor: psycopg.AsyncCursor[Any] = driver.cursor(row_factory=namedtuple_row, binary=True)
+        try:
+            return await cursor.execute(sql, constants | values)
+        except psycopg.OperationalError as error:
+            await connection.invalidate(error)
+            raise
