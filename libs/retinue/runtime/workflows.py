@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 import time
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
@@ -12,6 +13,7 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.common import (
+    Priority,
     SearchAttributeKey,
     SearchAttributePair,
     TypedSearchAttributes,
@@ -21,7 +23,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from retinue.core.errors import NotFound, Unavailable
-from retinue.core.workflows import SEARCH_ATTRIBUTES
+from retinue.core.workflows import SEARCH_ATTRIBUTES, TENANT_ATTRIBUTE
 from retinue.runtime.host import Host
 
 # It is what hands a dead worker's workflow task, and the local activities in it, to another.
@@ -52,6 +54,7 @@ class Workflows:
                 task_queue=self._config.task_queue,
                 task_timeout=WORKFLOW_TASK_TIMEOUT,
                 search_attributes=TypedSearchAttributes(pairs),
+                priority=_share_of(attributes.get(TENANT_ATTRIBUTE, "")),
                 request_eager_start=True,
                 rpc_timeout=RPC_TIMEOUT,
             )
@@ -110,6 +113,11 @@ class Workflows:
             await service.add_search_attributes(
                 AddSearchAttributesRequest(namespace=namespace, search_attributes=wanted)
             )
+
+
+def _share_of(tenant: str) -> Priority:
+    """Waiting tasks go out to tenants in turn. Activities and children inherit this key of up to 64 bytes."""
+    return Priority(fairness_key=tenant if len(tenant) <= 64 else hashlib.sha256(tenant.encode()).hexdigest())
 
 
 @contextlib.contextmanager

@@ -148,7 +148,7 @@ class Committer:
             unasked = "insufficient_budget" if self._settings.commits.model_messages else "disabled"
             trailers[FALLBACK] = fallback or unasked
         workspace = await self._workspaces.find(turn.tenant, debt.workspace)
-        if workspace and await has_folder(workspace):
+        if workspace and has_folder(workspace):
             async with self._committing(turn.tenant, workspace) as history:
                 key = f"{turn.session}/{turn.turn}"
                 commit = await history.commit(lambda files: message or describe(files), trailers, key)

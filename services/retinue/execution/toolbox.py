@@ -56,7 +56,9 @@ class Toolbox:
         workspace = await self._workspaces.find(tenant, name)
         if workspace is None and session_of_workspace(name):
             workspace = await self._workspaces.create(tenant, Workspace(id=name))
-        if workspace is None or not await has_folder(workspace):
+        elif workspace and not has_folder(workspace):
+            workspace = await self._workspaces.renew(tenant, workspace)
+        if workspace is None or not has_folder(workspace):
             gone = "The workspace or its folder no longer exists."
             return Workspace(id=name), Unusable(tool, "workspace_missing", gone)
         try:

@@ -87,4 +87,4 @@ class Watcher:
 
     async def _present(self, watch: Watch) -> Workspace | None:
         workspace = await self._workspaces.find(watch.tenant, watch.workspace)
-        return workspace if workspace and await has_folder(workspace) else None
+        return workspace if workspace and has_folder(workspace) else None

@@ -30,7 +30,8 @@ class Announcer:
             self._background.start(self._relay(journal.tenant, journal.root.id))
 
     async def _sweep(self) -> None:
-        for tenant, session in dict.fromkeys(await due.announcements(self._journals.database)):
+        rows = await due.announcements(self._journals.database)
+        for tenant, session in dict.fromkeys((row.tenant, row.session) for row in rows):
             await self._relay(tenant, session)
 
     async def _relay(self, tenant: str, name: str) -> None:

@@ -11,7 +11,7 @@ from retinue.core.workflows import SessionRef, TurnRef, workflow_id
 from retinue.runtime.background import Background
 from retinue.runtime.host import Host
 from retinue.runtime.workflows import Workflows
-from retinue.sessions.store import signals
+from retinue.sessions.store import running, signals
 from retinue.sessions.store.journals import AnyRow, Journal, Journals
 
 
@@ -51,6 +51,10 @@ class Dispatcher:
         except NotFound:
             with contextlib.suppress(NotFound):
                 if (await self._journals.get(ref.tenant, ref.session)).active_turn == ref.turn:
+                    # Its start is still owed, or someone has terminated it.
+                    await running.check_now(
+                        self._journals.database, dict(tenant=ref.tenant, session=ref.session)
+                    )
                     return
         await signals.settle(self._journals.database, ref.tenant, signal.id)
 

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Iterable
 from temporalio.client import WorkflowExecutionStatus
 
 from retinue.api.execution.v1.execution_pb2 import CloseTurnRequest
-from retinue.api.sessions.v1.journal_pb2 import TURN_STATUS_FAILED, TurnEnded
+from retinue.api.sessions.v1.journal_pb2 import TurnEnded
 from retinue.clients.peers import Peers
 from retinue.core.errors import FailedPrecondition, NotFound
 from retinue.core.workflows import SessionRef, TurnRef
@@ -48,14 +48,15 @@ class Sweeper:
 
     async def _check_turn(self, row: AnyRow) -> None:
         ref = TurnRef(row.tenant, row.session, row.turn)
-        status = await self._dispatcher.status(ref)
-        if status is None and not row.begun:
-            await self._dispatcher.start_turn(ref, row.agent)
-        elif status not in _ALIVE:
-            with contextlib.suppress(FailedPrecondition, NotFound):
-                await self._end_lost_turn(ref, status.name.lower() if status else "missing")
+        with contextlib.suppress(FailedPrecondition, NotFound):
+            if row.restored:
+                await self._end(ref, endings.RESTORED)
+            elif (status := await self._dispatcher.status(ref)) is None and not row.begun:
+                await self._dispatcher.start_turn(ref, row.agent)
+            elif status not in _ALIVE:
+                await self._end(ref, endings.lost(status.name.lower() if status else "missing"))
 
-    async def _end_lost_turn(self, ref: TurnRef, fate: str) -> None:
+    async def _end(self, ref: TurnRef, ended: TurnEnded) -> None:
         """The turn is never run again, since its effects may have happened."""
         async with self._journals.open(ref.tenant, ref.session) as journal:
             require_running(journal.root, ref.turn)
@@ -64,14 +65,11 @@ class Sweeper:
         closed = await self._peers.execution(ref.tenant).CloseTurn(request)
         # It waits for the turn's end. Started afterwards, it could be lost to a crash.
         await self._dispatcher.start_remembering(ref)
-        message = f"The turn's workflow is {fate} in Temporal, so the turn was ended. Send the message again."
         async with self._journals.open(ref.tenant, ref.session) as journal:
             require_running(journal.root, ref.turn)
             known = closed.results if endings.last_reply(await turns.records_of(journal)).step == step else {}
-            await turns.end(
-                journal, TurnEnded(status=TURN_STATUS_FAILED, reason="workflow_lost", message=message), known
-            )
-        log.warning("ended turn %s of %s, whose workflow is %s", ref.turn, ref.session, fate)
+            await turns.end(journal, ended, known)
+        log.warning("ended turn %s of %s: %s", ref.turn, ref.session, ended.message)
 
     async def _expire(self, wait: waits.Wait) -> None:
         record = expiry(wait.asked)

@@ -16,7 +16,11 @@ from retinue.core.workflows import SEARCH_ATTRIBUTES
 from retinue.runtime.home import Home
 
 TOGETHER = "retinue"
-_TEMPORAL_TUNING = ("history.transferProcessorMaxPollRPS=1000", "system.enableActivityEagerExecution=true")
+_TEMPORAL_TUNING = (
+    "history.transferProcessorMaxPollRPS=1000",
+    "system.enableActivityEagerExecution=true",
+    "matching.enableFairness=true",
+)
 _SERVICES = (Role.SESSIONS, Role.CONTENT, Role.EXECUTION, Role.MEMORY, Role.CONTACTS)
 
 

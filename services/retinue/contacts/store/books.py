@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from google.protobuf.message import Message
-from sqlalchemy import ColumnElement, Row, Select, Table, delete, func, select, tuple_, update
+from sqlalchemy import ColumnElement, Row, Select, Table, and_, delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -18,6 +18,7 @@ from retinue.contacts.domain.vault import Vault
 from retinue.contacts.store import tables
 from retinue.core.errors import NotFound
 from retinue.runtime.database import Database
+from retinue.runtime.due import take
 from retinue.runtime.paging import Paged, page
 from retinue.runtime.settings import Contacts
 
@@ -124,11 +125,6 @@ class Books:
     async def take_due(
         self, table: Table, lease_seconds: float, limit: int, *conditions: ColumnElement[bool]
     ) -> Sequence[AnyRow]:
-        """Rows of any tenant whose time has come. Taking one postpones it, so replicas share the work."""
-        due = select(*table.primary_key).where(table.c.check_time <= func.now(), *conditions)
-        due = due.order_by(table.c.check_time).limit(limit).with_for_update(skip_locked=True).correlate(None)
-        change = (
-            update(table).where(tuple_(*table.primary_key).in_(due)).values(check_time=later(lease_seconds))
-        )
-        async with self.database.connection() as connection:
-            return (await connection.execute(change.returning(table, func.now().label("now")))).all()
+        """Rows of any tenant."""
+        due = and_(table.c.check_time <= func.now(), *conditions)
+        return await take(self.database, table.c.check_time, due, later(lease_seconds), limit)

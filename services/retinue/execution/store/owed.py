@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, delete, exists, func, select, tuple_, update
+from sqlalchemy import ColumnElement, delete, exists, func, select, tuple_
 
 from retinue.core.workflows import TurnRef
 from retinue.execution.store.ledger import RUNNING
 from retinue.execution.store.tables import calls, owed_commits
 from retinue.runtime.database import Database
+from retinue.runtime.due import take
 
 _owed = owed_commits.c
 _KEY = (_owed.tenant, _owed.session, _owed.turn)
@@ -44,11 +45,8 @@ class OwedCommits:
     async def take_overdue(self, seconds: float, limit: int) -> Sequence[TurnRef]:
         """Those that no worker has seen to for this long. Each is given again after as long."""
         late = _owed.close_time < func.now() - timedelta(seconds=seconds)
-        due = select(*_KEY).where(late, _READY).order_by(_owed.close_time).limit(limit)
-        taken = update(owed_commits).where(tuple_(*_KEY).in_(due.with_for_update(skip_locked=True)))
-        async with self._database.connection() as connection:
-            rows = await connection.execute(taken.values(close_time=func.now()).returning(*_KEY))
-        return [TurnRef(*row) for row in rows]
+        rows = await take(self._database, _owed.close_time, late & _READY, func.now(), limit)
+        return [TurnRef(row.tenant, row.session, row.turn) for row in rows]
 
     async def discharge(self, turn: TurnRef) -> None:
         async with self._database.connection() as connection:

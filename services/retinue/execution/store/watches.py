@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Select, exists, func, select, tuple_, update
+from sqlalchemy import ColumnElement, exists, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from retinue.execution.store.tables import watches
 from retinue.runtime.database import Database
+from retinue.runtime.due import take
 
 SOON = timedelta(seconds=1)
 # A replica that dies in the middle of a look leaves it to another after this long.
 LEASE = timedelta(seconds=20)
-_KEY = (watches.c.tenant, watches.c.workspace)
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,11 @@ class Watches:
             await connection.execute(row)
 
     async def take_due(self, limit: int) -> Sequence[Watch]:
-        due = select(*_KEY).where(watches.c.check_time <= func.now())
-        return await self._take(due.order_by(watches.c.check_time).limit(limit))
+        return await self._take(watches.c.check_time <= func.now(), limit)
 
     async def take_all(self) -> Sequence[Watch]:
         """The most recently active first."""
-        found = await self._take(select(*_KEY).where(watches.c.check_time.is_not(None)))
+        found = await self._take(watches.c.check_time.is_not(None), None)
         return sorted(found, key=lambda watch: watch.idle_seconds)
 
     async def looked(self, watch: Watch, *, dirty: bool, again_in: float | None) -> None:
@@ -68,11 +67,8 @@ class Watches:
         async with self._database.connection() as connection:
             await connection.execute(change)
 
-    async def _take(self, names: Select[str, str]) -> Sequence[Watch]:
-        taken = update(watches).where(tuple_(*_KEY).in_(names.with_for_update(skip_locked=True)))
-        taken = taken.values(check_time=func.now() + LEASE)
-        async with self._database.connection() as connection:
-            rows = await connection.execute(taken.returning(watches, func.now().label("now")))
+    async def _take(self, due: ColumnElement[bool], limit: int | None) -> Sequence[Watch]:
+        rows = await take(self._database, watches.c.check_time, due, func.now() + LEASE, limit)
         return [
             Watch(
                 row.tenant,

@@ -45,6 +45,13 @@ class Workspaces:
             raise NotFound(f"there is no workspace {workspace}", "WORKSPACE_NOT_FOUND")
         return found
 
+    async def renew(self, tenant: str, workspace: Workspace) -> Workspace:
+        """With folder and history both gone, as after a restore of the database alone, it starts anew."""
+        if workspace.adopted or await asyncio.to_thread(Path(workspace.git_dir).exists):
+            return workspace
+        await self.create(tenant, Workspace(id=workspace.id))
+        return await self.change(tenant, workspace.id, prepared=False, base_commit="")
+
     async def change(self, tenant: str, workspace: str, **values: object) -> Workspace:
         async with self._database.connection() as connection:
             await connection.execute(update(workspaces).filter_by(tenant=tenant, id=workspace).values(values))
@@ -69,8 +76,9 @@ class Workspaces:
         )
 
 
-async def has_folder(workspace: Workspace) -> bool:
-    return await asyncio.to_thread(Path(workspace.path).is_dir)
+def has_folder(workspace: Workspace) -> bool:
+    """One `stat` costs less than the trip to a thread."""
+    return Path(workspace.path).is_dir()
 
 
 def _remove_tree(folder: Path) -> None:

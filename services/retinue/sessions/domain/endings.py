@@ -3,10 +3,22 @@
 from collections.abc import Mapping, Sequence
 
 from retinue.api.common.v1.parts_pb2 import ToolResult
-from retinue.api.sessions.v1.journal_pb2 import Record, TurnEnded
+from retinue.api.sessions.v1.journal_pb2 import TURN_STATUS_FAILED, Record, TurnEnded
 from retinue.core import results
 from retinue.core.records import add_usage, calls_of, kind_of
 from retinue.sessions.domain import waits
+
+RESTORED = TurnEnded(
+    status=TURN_STATUS_FAILED,
+    reason="restored",
+    message="The installation was restored from a backup that was made before this message was answered. "
+    "It may have been acted on since, so check that before sending it again.",
+)
+
+
+def lost(fate: str) -> TurnEnded:
+    message = f"The turn's workflow is {fate} in Temporal, so the turn was ended. Send the message again."
+    return TurnEnded(status=TURN_STATUS_FAILED, reason="workflow_lost", message=message)
 
 
 def closing_records(
@@ -29,7 +41,7 @@ def closing_records(
         if kind_of(record) in (waits.QUESTION, waits.CLIENT_TOOL):
             result = waits.unanswered(record, "cancelled", "the turn ended before an answer came")
         else:
-            result = known.get(position, results.not_run())
+            result = known.get(position, _unrecorded(ended))
         closing.append(Record(turn=number, step=reply.step, position=position, tool_result=result))
         closing[-1].tool_result.call_id = call.id
     return [*closing, end]
@@ -38,6 +50,12 @@ def closing_records(
 def last_reply(records: Sequence[Record]) -> Record:
     """An empty record if the model has not replied."""
     return next((record for record in reversed(records) if record.HasField("assistant_message")), Record())
+
+
+def _unrecorded(ended: TurnEnded) -> ToolResult:
+    if ended.reason == RESTORED.reason:
+        return results.outcome_unknown("the installation was restored from a backup older than this call")
+    return results.not_run()
 
 
 def _about_a_call(record: Record) -> bool:

@@ -9,8 +9,8 @@ from retinue.api.sessions.v1 import sessions_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import Provenance, Record, TurnStarted
 from retinue.core.errors import ResourceExhausted
 from retinue.runtime.statements import Statement, given
-from retinue.sessions.domain import inputs, roots
-from retinue.sessions.store import plans, signals
+from retinue.sessions.domain import endings, inputs, roots
+from retinue.sessions.store import plans, restores, signals
 from retinue.sessions.store.journals import AnyRow, Journal
 from retinue.sessions.store.tables import OWN, inbox, turns
 
@@ -19,7 +19,9 @@ _URGENCY = case({pb.BUSY_MODE_INTERRUPT: 0, pb.BUSY_MODE_STEER: 1}, value=inbox.
 _waiting = (
     select(inbox.c.id, inbox.c.record, inbox.c.options).filter_by(**OWN).where(inbox.c.record.is_not(None))
 )
-_NEXT = Statement(_waiting.order_by(_URGENCY, inbox.c.ordinal).limit(1))
+_NEXT = Statement(
+    _waiting.add_columns(restores.is_restored(inbox)).order_by(_URGENCY, inbox.c.ordinal).limit(1)
+)
 _STEERING = Statement(
     _waiting.filter_by(mode=pb.BUSY_MODE_STEER, **given("met_turn")).order_by(inbox.c.ordinal)
 )
@@ -30,14 +32,14 @@ _RUNNING = Statement(
 )
 _EARLIER = Statement(select(inbox.c.request_digest, inbox.c.response).filter_by(**OWN, **given("id")))
 _ACCEPT = Statement(
-    insert(inbox).values(
-        OWN | given("id", "request_digest", "response", "mode", "met_turn", "record", "options")
-    )
+    insert(inbox)
+    .values(OWN | given("id", "request_digest", "response", "mode", "met_turn", "record", "options"))
+    .values(origin=restores.THIS_DATABASE)
 )
 _START = Statement(
     insert(turns)
     .values(OWN | given("turn", "agent", "first_seq", "trust", "options", "sender"))
-    .values(check_time=func.now() + FIRST_CHECK)
+    .values(check_time=func.now() + FIRST_CHECK, origin=restores.THIS_DATABASE)
 )
 
 
@@ -81,8 +83,14 @@ async def note_used(
 
 
 async def start_next(journal: Journal) -> None:
-    for row in await _take(journal, _NEXT):
-        await _start_turn(journal, Record.FromString(row.record), pb.TurnOptions.FromString(row.options))
+    while not journal.root.active_turn and (rows := await _take(journal, _NEXT)):
+        message, options = Record.FromString(rows[0].record), pb.TurnOptions.FromString(rows[0].options)
+        if rows[0].restored:
+            _open_turn(journal, message, options)
+            sender = Provenance(trust=message.provenance.trust)
+            journal.append(Record(turn=message.turn, provenance=sender, turn_ended=endings.RESTORED))
+        else:
+            await _start_turn(journal, message, options)
 
 
 async def take_steering(journal: Journal, step: int) -> None:
@@ -108,13 +116,19 @@ async def _meet_running_turn(
     return mode
 
 
-async def _start_turn(journal: Journal, message: Record, options: pb.TurnOptions) -> None:
+def _open_turn(journal: Journal, message: Record, options: pb.TurnOptions) -> None:
     root, trust = journal.root, message.provenance.trust
     message.turn = root.last_turn + 1
     started = TurnStarted(agent=root.agent, interactive=options.interactive)
     journal.append(Record(turn=message.turn, provenance=Provenance(trust=trust), turn_started=started))
-    row = dict(turn=message.turn, agent=root.agent, first_seq=root.head_seq, trust=trust)
     journal.append(message)
+
+
+async def _start_turn(journal: Journal, message: Record, options: pb.TurnOptions) -> None:
+    _open_turn(journal, message, options)
+    row = dict(
+        turn=message.turn, agent=journal.root.agent, first_seq=message.seq - 1, trust=message.provenance.trust
+    )
     row |= dict(options=options.SerializeToString(), sender=message.provenance.SerializeToString())
     await _START.run(journal.tx, **journal.key, **row)
     journal.started = True

@@ -36,6 +36,11 @@ def _ordinal() -> Column[int]:
     return Column("ordinal", BigInteger, Identity(), nullable=False)
 
 
+def _origin() -> Column[str]:
+    """The database that took the row, which tells what was restored. Unset counts as this one."""
+    return Column("origin", Text)
+
+
 roots = Table(
     "roots",
     metadata,
@@ -95,6 +100,7 @@ inbox = Table(
     # Both are cleared when the message moves into the journal.
     Column("record", LargeBinary),
     Column("options", LargeBinary),
+    _origin(),
     Index("inbox_waiting", "tenant", "session", postgresql_where=text("record IS NOT NULL")),
 )
 
@@ -115,6 +121,7 @@ turns = Table(
         for name in ("step", "attempt", "replied_step")
     ),
     Column("cancel_reason", Text, nullable=False, server_default=""),
+    _origin(),
     time_column("start_time"),
     time_column("check_time"),
     Index("turns_due", "check_time"),
