@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 
 .PHONY: demo test lint format protos constraints reference test-install test-real-model
-.PHONY: bench-context bench-workspace bench-memory
+.PHONY: chaos bench bench-load bench-scale bench-context bench-workspace bench-memory
 
 demo: $(INSTALLED)  ## Start the stack and show a turn that survives its worker's death.
 	@$(BIN)/python scripts/demo.py
@@ -38,6 +38,18 @@ test-install: $(INSTALLED)  ## Install from a wheel and from a git URL, and run 
 
 test-real-model: $(INSTALLED)  ## Talk to llama-server in both dialects: make test-real-model GGUF=model.gguf
 	TEST_GGUF="$(GGUF)" $(BIN)/pytest -q -m real_model
+
+chaos: $(INSTALLED)  ## 1,000 turns under kills, pauses and cut connections: make chaos ARGS="--seed 2"
+	$(BIN)/python -m tests.chaos.run $(ARGS)
+
+bench: $(INSTALLED)  ## A turn beside Pydantic AI and LangGraph. ARGS=--help lists the options.
+	$(BIN)/python -m tests.benchmarks.turns $(ARGS)
+
+bench-load: $(INSTALLED)  ## Many turns at once, many waiting, fairness, a soak and the footprint.
+	$(BIN)/python -m tests.benchmarks.load $(ARGS)
+
+bench-scale: $(INSTALLED)  ## Listing, submitting and watching with 1,000 sessions and with 100,000.
+	$(BIN)/python -m tests.benchmarks.scale $(ARGS)
 
 bench-context: $(INSTALLED)  ## A step's cost against the journal's length, and the share of a request that caches.
 	$(BIN)/python -m tests.benchmarks.context

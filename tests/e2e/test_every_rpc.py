@@ -41,6 +41,8 @@ EVERY_SCOPE = (*scopes.CLIENT, scopes.INTERNAL, scopes.OPERATOR)
 # These take no id that could be another tenant's.
 NAME_NOTHING = {
     "ApplyAgent",
+    "ApplyDefinitions",
+    "CheckDefinitions",
     "CreateWorkspace",
     "GetTenantSettings",
     "UpdateTenantSettings",

@@ -22,7 +22,7 @@ def run(program, *arguments):
 
 @pytest.mark.timeout(300)
 async def test_a_restore_opens_every_session_and_ends_what_was_open(tmp_path, models, model, tenant):
-    dump, light = tmp_path / "retinue.dump", {"RETINUE_MEMORY__EMBEDDER": "none"}
+    dump, light = tmp_path / "retinue.dump", {"RETINUE_MEMORY__ENABLED": "false"}
     with LocalStack(tmp_path / "old", models.server.url, **light) as old:
         async with old.client(tenant) as client:
             await define(client, model)
@@ -44,13 +44,19 @@ async def test_a_restore_opens_every_session_and_ends_what_was_open(tmp_path, mo
         async with new.client(tenant) as client:
 
             async def is_idle(name):
-                return not (await client.sessions.GetSession(GetSessionRequest(session=name))).session.active_turn
+                return not (
+                    await client.sessions.GetSession(GetSessionRequest(session=name))
+                ).session.active_turn
 
             for name, turns in {"asking": 2, "unbegun": 1}.items():
                 await until(lambda name=name: is_idle(name))
-                assert [each.reason for each in await all_of(client, name, "turn_ended")] == ["restored"] * turns
+                assert [each.reason for each in await all_of(client, name, "turn_ended")] == [
+                    "restored"
+                ] * turns
                 journals.check(await journal(client, name))
-            assert [each.reason for each in await all_of(client, "asking", "tool_result")] == ["outcome_unknown"]
+            assert [each.reason for each in await all_of(client, "asking", "tool_result")] == [
+                "outcome_unknown"
+            ]
             assert len(model.seen) == requests
             assert b"".join([chunk async for chunk in client.export("idle")]) == exported
 

@@ -26,7 +26,9 @@ def ask(
     workspace: Annotated[
         Path | None, typer.Option(exists=True, file_okay=False, help="The folder to work in.")
     ] = None,
-    agent: Annotated[str, typer.Option(help="The agent of a new session.", callback=text_argument)] = "",
+    agent: Annotated[
+        str, typer.Option(help="The agent of a new session; NAME@3 pins a revision.", callback=text_argument)
+    ] = "",
     model: Annotated[str, typer.Option(help="provider:name, for this turn.", callback=text_argument)] = "",
     attach: Annotated[
         list[Path] | None, typer.Option(exists=True, dir_okay=False, help="An image or file to send.")

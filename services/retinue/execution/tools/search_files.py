@@ -10,10 +10,10 @@ import regex
 
 from retinue.api.common.v1.parts_pb2 import ToolResult
 from retinue.api.common.v1.tools_pb2 import ToolSpec
+from retinue.core.expressions import compile_expression, is_line_local
 from retinue.core.results import failure, success
 from retinue.core.text import one_line, path_endings
 from retinue.execution.domain.excerpts import Page, cut_line
-from retinue.execution.domain.expressions import compile_expression, is_line_local
 from retinue.execution.sandbox.protected import Protected
 from retinue.execution.tools.places import Place, locate
 from retinue.execution.tools.refusals import Refusal, on_disk, result_of

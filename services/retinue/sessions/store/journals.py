@@ -130,10 +130,11 @@ class Journals:
             return await _root(connection, _FIND, tenant, name)
 
     async def list(self, tenant: str, request: pb.ListSessionsRequest) -> pb.ListSessionsResponse:
-        wanted = {"status": request.status, "agent": request.agent}
-        query = select(roots).filter_by(
-            tenant=tenant, **{name: each for name, each in wanted.items() if each}
-        )
+        query = select(roots).filter_by(tenant=tenant)
+        if request.status:
+            query = query.filter_by(status=request.status)
+        if request.agent:
+            query = query.where(func.split_part(roots.c.agent, "@", 1) == request.agent)
         if request.labels:
             query = query.where(roots.c.labels.contains(dict(request.labels)))
         async with self.database.connection() as connection:

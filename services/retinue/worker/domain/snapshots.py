@@ -46,7 +46,9 @@ def snapshot_of(
         *[own_tools.MEMORY_SEARCH] * recalls,
     ]
     tools = {
-        tool.name: tool for tool in built_in if not agent.HasField("tools") or tool.name in agent.tools.names
+        tool.name: tool
+        for tool in built_in
+        if (tool.name in agent.tools.names if agent.HasField("tools") else not tool.only_if_named)
     }
     for tool in sorted(options.client_tools, key=lambda each: each.spec.name):
         tools[tool.spec.name] = tool.spec

@@ -157,7 +157,7 @@ class Session(_message.Message):
     name: _builtins.str
     """The caller's name for it, if any."""
     agent: _builtins.str
-    """The agent's name."""
+    """The agent's name, followed by `@` and a revision if the session is pinned to one."""
     type: Global___SessionType.ValueType
     """Standard or private."""
     workspace: _builtins.str
@@ -259,7 +259,7 @@ class SessionOptions(_message.Message):
     name: _builtins.str
     """Unique within the tenant, and accepted wherever the id is. It may not start with `ses_`."""
     agent: _builtins.str
-    """The agent's name; empty means `assistant`."""
+    """The agent's name, or `name@3` to pin its third revision; empty means `assistant`."""
     type: Global___SessionType.ValueType
     """Standard or private."""
     workspace: _builtins.str
