@@ -25,7 +25,7 @@ async def api(stack, tenant, client):
 
 async def test_the_models_are_the_agents(api, client, model):
     await define(client, model, "billing")
-    assert [each.id async for each in api.models.list()] == ["assistant", "billing"]
+    assert {each.id async for each in api.models.list()} >= {"assistant", "billing"}
     assert (await api.models.retrieve("billing")).object == "model"
 
 

@@ -32,6 +32,7 @@ from retinue.clients.discovery import Token, discover
 from retinue.core.errors import AlreadyExists, FailedPrecondition, NotFound, Unavailable
 from retinue.core.ids import SESSION_PREFIX
 from retinue.core.text import well_formed
+from retinue.runtime.tls import Tls
 
 PATIENCE_SECONDS = 120
 
@@ -75,6 +76,7 @@ class AsyncClient:
         memory_address: str | None = None,
         contacts_address: str | None = None,
         patience: float = PATIENCE_SECONDS,
+        tls: Tls | None = None,
     ) -> None:
         others = dict(
             content=content_address,
@@ -82,8 +84,11 @@ class AsyncClient:
             memory=memory_address,
             contacts=contacts_address,
         )
-        target = discover(address, token, tenant, others)
-        shared = {each: Connection(each, target.token, patience) for each in set(target.addresses.values())}
+        target = discover(address, token, tenant, others, tls)
+        shared = {
+            each: Connection(each, target.token, patience, target.tls)
+            for each in set(target.addresses.values())
+        }
         self._bind({role: shared[each] for role, each in target.addresses.items()}, target.tenant)
 
     @classmethod

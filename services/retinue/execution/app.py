@@ -33,6 +33,7 @@ async def install(host: Host) -> None:
     database = await host.database(SCHEMA, Path(__file__).parent / "migrations")
     history_root = real(settings.git.folder or home.history)
     private = [history_root, *filter(None, (each.password_file for each in settings.git.remotes.values()))]
+    private += filter(None, (settings.tls.key, settings.temporal.key))
     sandbox = Sandbox(settings.execution, private)
     workspaces = Workspaces(database, sandbox.protected.workspaces, history_root)
     ledger = Ledger(database, settings.execution.lease_seconds)

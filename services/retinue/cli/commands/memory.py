@@ -102,7 +102,7 @@ def search(
         print_json({"hits": list(map(plain, found.hits)), "degraded": list(found.degraded)})
         return
     for hit in found.hits:
-        write(harmless(_shown(hit, explain)))
+        write(harmless(shown_hit(hit, explain)))
 
 
 @app.command("list")
@@ -226,7 +226,7 @@ def _warn(response: Any) -> None:
         say(f"degraded: {reason}")
 
 
-def _shown(hit: "Hit", explain: bool) -> str:
+def shown_hit(hit: "Hit", explain: bool) -> str:
     item, segment = hit.item, hit.segment
     if hit.HasField("item"):
         heading, text = f"{item.valid_from.ToDatetime():%Y-%m-%d}  {_kind(item)}  {item.id}", item.statement

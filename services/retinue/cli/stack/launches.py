@@ -14,6 +14,7 @@ from retinue.cli.stack.processes import Launch
 from retinue.cli.stack.state import HOST, State, secret
 from retinue.core.workflows import SEARCH_ATTRIBUTES
 from retinue.runtime.home import Home
+from retinue.runtime.tls import Tls
 
 TOGETHER = "retinue"
 _TEMPORAL_TUNING = (
@@ -37,7 +38,7 @@ def endpoints(home: Home, state: State) -> dict[str, str | None]:
         "execution": _address(state, Role.EXECUTION),
         "memory": _address(state, Role.MEMORY),
         "contacts": _address(state, Role.CONTACTS),
-        "http": f"http://{state.address('http')}",
+        "http": f"{'https' if Tls.for_clients(home) else 'http'}://{state.address('http')}",
         "temporal": state.address("temporal"),
         "temporal_ui": f"http://{state.address('temporal_ui')}",
         "postgres": postgres.url(home, state),
@@ -81,7 +82,7 @@ def _roles(home: Home, state: State, name: str, roles: list[Role]) -> Launch:
         command,
         home.path,
         (port, "http") if Role.GATEWAY in roles else (port,),
-        partial(_serves, state.address(port), ""),
+        partial(_serves, state.address(port), "", Tls.for_clients(home)),
         environment,
         inherits=True,
     )
@@ -91,9 +92,12 @@ def _address(state: State, role: Role) -> str:
     return state.address(role if state.split else Role.SESSIONS)
 
 
-def _serves(address: str, service: str) -> bool:
-    with grpc.insecure_channel(
-        address, [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+def _serves(address: str, service: str, tls: Tls | None = None) -> bool:
+    options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+    with (
+        grpc.secure_channel(address, tls.for_client(), options)
+        if tls
+        else grpc.insecure_channel(address, options)
     ) as channel:
         try:
             stub: Any = health_pb2_grpc.HealthStub(channel)

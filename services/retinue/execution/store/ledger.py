@@ -45,7 +45,7 @@ _EXPIRED = func.greatest(calls.c.lease_time, func.pg_postmaster_start_time()) < 
 _session, _key, _turn = (
     given("tenant", "session"),
     given("tenant", "session", "turn", "step", "position"),
-    bindparam("through"),
+    bindparam("through", type_=Integer),
 )
 # Locks the session's fence, closes all turns through the given one, and returns the last that is closed.
 _RAISE_FENCE = Statement(

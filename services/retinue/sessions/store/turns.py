@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import bindparam, case, delete, func, select, update
+from sqlalchemy import Integer, bindparam, case, delete, func, select, update
 
 from retinue.api.common.v1.parts_pb2 import ToolResult
 from retinue.api.sessions.v1 import turns_pb2 as pb
@@ -15,7 +15,7 @@ from retinue.sessions.store import inbox, plans, waits
 from retinue.sessions.store.journals import AnyRow, Journal
 from retinue.sessions.store.tables import OWN, turns
 
-_step, _own = bindparam("step"), update(turns).filter_by(**OWN)
+_step, _own = bindparam("step", type_=Integer), update(turns).filter_by(**OWN)
 _DESCRIBE = Statement(select(turns).filter_by(**OWN))
 _BEGIN = Statement(
     _own.values(snapshot=func.coalesce(turns.c.snapshot, bindparam("proposed"))).returning(turns.c.snapshot)
