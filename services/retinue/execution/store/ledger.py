@@ -7,6 +7,7 @@ from enum import Enum
 
 from sqlalchemy import (
     Boolean,
+    Integer,
     Interval,
     bindparam,
     case,
