@@ -37,7 +37,11 @@ _REASONS = {
 
 
 def draw(manifest: pb.Manifest) -> None:
-    console, total = Console(highlight=False, soft_wrap=True), sum(entry.tokens for entry in manifest.entries)
+    Console(highlight=False, soft_wrap=True).print(explained(manifest))
+
+
+def explained(manifest: pb.Manifest) -> Text:
+    total = sum(entry.tokens for entry in manifest.entries)
     lines = [
         Text(
             harmless(
@@ -47,7 +51,7 @@ def draw(manifest: pb.Manifest) -> None:
         ),
         Text(
             f"About {total:,} of {manifest.limit_tokens:,} input tokens "
-            f"({total / manifest.limit_tokens:.0%}), chosen by the policy {manifest.policy}\n"
+            f"({total / manifest.limit_tokens:.0%}), chosen by the policy {harmless(manifest.policy)}\n"
         ),
         _bar(manifest.entries, total) + "\n",
     ]
@@ -60,7 +64,7 @@ def draw(manifest: pb.Manifest) -> None:
         )
     omissions = [
         f"  {f'{each.tokens:,}' if each.tokens else '':>9}       {_described(each)}: "
-        + _REASONS.get(each.reason, each.reason)
+        + _REASONS.get(each.reason, harmless(each.reason))
         for each in manifest.left_out
     ]
     if manifest.results_cut_through:
@@ -69,8 +73,7 @@ def draw(manifest: pb.Manifest) -> None:
     if manifest.media_stubbed_through:
         omissions.append(f"{'':18}images and files before record {manifest.media_stubbed_through} are stubs")
     lines += [Text("\nLeft out" if omissions else "\nNothing was left out.", "bold"), *map(Text, omissions)]
-    for line in lines:
-        console.print(line)
+    return Text("\n").join(lines)
 
 
 def rebuild(client: Client, session: str, found: pb.GetManifestResponse) -> bytes:

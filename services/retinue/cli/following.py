@@ -9,7 +9,7 @@ import typer
 from retinue.api.sessions.v1.approvals_pb2 import ResolveApprovalRequest
 from retinue.api.sessions.v1.journal_pb2 import ApprovalAsked, QuestionAsked, Record, Reduction
 from retinue.api.sessions.v1.sessions_pb2 import AnswerQuestionRequest
-from retinue.cli.terminal import say, write
+from retinue.cli.terminal import chosen, numbered, say, write
 from retinue.clients import BlockingAnswer, Client, TurnResult
 from retinue.clients.narration import Narration
 from retinue.core.enums import word
@@ -17,7 +17,7 @@ from retinue.core.errors import FailedPrecondition
 from retinue.core.records import calls_of, kind_of
 from retinue.core.text import one_line, well_formed
 
-_WHY = {
+WHY = {
     "repeats_unknown_call": "This repeats a call that may already have taken effect.",
     "context_overflow": "This turn no longer fits the model. Compressing it to a summary loses detail.",
 }
@@ -44,6 +44,33 @@ def follow(client: Client, answer: BlockingAnswer, *, quiet: bool, prompts: bool
     return answer.result()
 
 
+def remarks(record: Record) -> list[str]:
+    """What a person should know of a record that is no part of the conversation."""
+    match kind_of(record):
+        case "model_failed" if record.model_failed.kind in ("transient", "rate_limit"):
+            return [f"! {record.model_failed.message}"]
+        case "memory_recalled":
+            return [f"! recall was degraded: {reason}" for reason in record.memory_recalled.degraded]
+        case "context_reduced":
+            reduced = record.context_reduced
+            name = word(Reduction, reduced.reduction).replace("_", " ")
+            return [f"~ {name}: {reduced.tokens_before:,} to {reduced.tokens_after:,} tokens"]
+        case "approval_asked" if record.approval_asked.approver_scope:
+            asked = record.approval_asked
+            return [f"Waiting for a holder of approve:{asked.approver_scope} to answer {asked.id}"]
+    return []
+
+
+def typed_verdict(asked: ApprovalAsked, typed: str) -> ResolveApprovalRequest:
+    approved = typed.lower() in ("y", "yes")
+    reason = "" if approved or typed.lower() in ("n", "no") else typed
+    return ResolveApprovalRequest(id=asked.id, approved=approved, reason=reason)
+
+
+def typed_answer(asked: QuestionAsked, typed: str) -> AnswerQuestionRequest:
+    return AnswerQuestionRequest(id=asked.id, answer=chosen(asked.choices, typed))
+
+
 def _notes(record: Record) -> list[str]:
     match kind_of(record):
         case "assistant_message":
@@ -60,18 +87,7 @@ def _notes(record: Record) -> list[str]:
                 f"  [{'x' if item.status == 'done' else ' '}] {one_line(item.text)}"
                 for item in record.checklist.items
             ]
-        case "model_failed" if record.model_failed.kind in ("transient", "rate_limit"):
-            return [f"! {record.model_failed.message}"]
-        case "memory_recalled":
-            return [f"! recall was degraded: {reason}" for reason in record.memory_recalled.degraded]
-        case "context_reduced":
-            reduced = record.context_reduced
-            name = word(Reduction, reduced.reduction).replace("_", " ")
-            return [f"~ {name}: {reduced.tokens_before:,} to {reduced.tokens_after:,} tokens"]
-        case "approval_asked" if record.approval_asked.approver_scope:
-            asked = record.approval_asked
-            return [f"Waiting for a holder of approve:{asked.approver_scope} to answer {asked.id}"]
-    return []
+    return remarks(record)
 
 
 def _prompt(client: Client, record: Record) -> None:
@@ -85,20 +101,13 @@ def _prompt(client: Client, record: Record) -> None:
 
 def _verdict(asked: ApprovalAsked) -> ResolveApprovalRequest:
     arguments = json.dumps(json.loads(asked.call.arguments.value), indent=2, ensure_ascii=False)
-    say("\n".join(filter(None, [_WHY.get(asked.cause), f"{asked.call.name} {arguments}"])))
-    typed = _typed("Allow? [y/N, or say why not] ")
-    approved = typed.lower() in ("y", "yes")
-    reason = "" if approved or typed.lower() in ("n", "no") else typed[:4000]
-    return ResolveApprovalRequest(id=asked.id, approved=approved, reason=reason)
+    say("\n".join(filter(None, [WHY.get(asked.cause), f"{asked.call.name} {arguments}"])))
+    return typed_verdict(asked, _typed("Allow? [y/N, or say why not] ")[:4000])
 
 
 def _answer(asked: QuestionAsked) -> AnswerQuestionRequest:
-    numbered = {str(number): choice for number, choice in enumerate(asked.choices, 1)}
-    say("\n".join([asked.question, *(f"  {number}. {choice}" for number, choice in numbered.items())]))
-    typed = _typed("Your answer: ")
-    return AnswerQuestionRequest(
-        id=asked.id, answer=typed if typed in asked.choices else numbered.get(typed, typed)
-    )
+    say("\n".join([asked.question, *numbered(asked.choices)]))
+    return typed_answer(asked, _typed("Your answer: "))
 
 
 def _typed(prompt: str) -> str:

@@ -42,6 +42,16 @@ def say(line: str) -> None:
     print(harmless(line), file=sys.stderr, flush=True)
 
 
+def numbered(choices: Iterable[str]) -> list[str]:
+    return [f"  {number}. {choice}" for number, choice in enumerate(choices, 1)]
+
+
+def chosen(choices: Sequence[str], typed: str) -> str:
+    """The choice with the number that was typed, or else the text itself."""
+    by_number = {str(number): choice for number, choice in enumerate(choices, 1)}
+    return typed if typed in choices else by_number.get(typed, typed)
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(value))
 

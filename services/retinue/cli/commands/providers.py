@@ -104,7 +104,7 @@ def models(
     """List the models that providers offer."""
     import asyncio
 
-    found, errors = asyncio.run(_discover(provider))
+    found, errors = asyncio.run(discover_models(provider))
     if as_json:
         print_json(found)
     else:
@@ -114,7 +114,7 @@ def models(
     raise typer.Exit(bool(errors))
 
 
-async def _discover(provider: str | None) -> tuple[list[str], list[RetinueError]]:
+async def discover_models(provider: str | None) -> tuple[list[str], list[RetinueError]]:
     import asyncio
     from contextlib import aclosing
 
@@ -146,9 +146,22 @@ def _typed_key() -> str:
     return typed.strip()
 
 
+def set_default_model(model: str) -> None:
+    with _config() as document:
+        document["model"] = model
+
+
 @contextmanager
 def _configured() -> Iterator[Any]:
-    """The providers in `config.toml`, written back with the rest of the file as it was."""
+    import tomlkit
+
+    with _config() as document:
+        yield document.setdefault("providers", tomlkit.table(is_super_table=True))
+
+
+@contextmanager
+def _config() -> Iterator[Any]:
+    """`config.toml`, written back with what was not changed as it was."""
     import tomlkit
     from tomlkit.exceptions import TOMLKitError
 
@@ -159,5 +172,5 @@ def _configured() -> Iterator[Any]:
         document = tomlkit.parse(path.read_text("utf-8-sig") if path.exists() else "")
     except (TOMLKitError, UnicodeDecodeError) as error:
         raise InvalidArgument(f"cannot read {path} as UTF-8 TOML: {error}") from None
-    yield document.setdefault("providers", tomlkit.table(is_super_table=True))
+    yield document
     write_privately(path, tomlkit.dumps(document))
