@@ -1,0 +1,186 @@
+"""What the screen shows of a session: a fold over any tail of its journal, and the deltas that follow."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from retinue.api.common.v1.parts_pb2 import Usage
+from retinue.api.sessions.v1 import journal_pb2 as pb
+from retinue.api.sessions.v1.journal_pb2 import Delta, Record
+from retinue.cli.chat.entries import Aside, Call, Entry, Note, Reply, Said
+from retinue.cli.following import remarks
+from retinue.core.enums import word
+from retinue.core.records import add_usage, blobs_of, calls_of, kind_of, text_of
+
+GAP = " … "
+_ENDS_AN_ATTEMPT = ("assistant_message", "model_failed", "turn_ended")
+
+
+@dataclass(frozen=True)
+class Streamed:
+    """Text that arrives in pieces, of which any may be missed or repeated."""
+
+    text: str = ""
+    heard: int = 0
+
+    def hear(self, delta: Delta) -> "Streamed":
+        new = GAP + delta.text if delta.offset > self.heard else delta.text[self.heard - delta.offset :]
+        return Streamed(self.text + new, max(self.heard, delta.offset + len(delta.text)))
+
+
+@dataclass(frozen=True)
+class Draft:
+    attempt: tuple[int, int, int] = (0, 0, 0)
+    thinking: Streamed = Streamed()
+    answer: Streamed = Streamed()
+
+
+class Conversation:
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self.records: list[Record] = []
+        self.message_ids: set[str] = set()
+        self.waits: list[Record] = []
+        """The open approvals and questions, oldest first."""
+        self.open_calls: dict[str, Call] = {}
+        self.checklist = pb.Checklist()
+        self.draft = Draft()
+        self.running = 0
+        """The number of the turn that runs, if one does."""
+        self.started: Record | None = None
+        """The start of the latest turn, if the tail reaches back to it."""
+        self.usage = Usage()
+        """Of the latest turn."""
+        self.context_tokens = 0
+        self.model = ""
+        self.closed = False
+        self._entries: dict[str, Entry] = {}
+        self._void_before = 0
+        for record in records:
+            self.apply(record)
+
+    @property
+    def first_seq(self) -> int:
+        return self.records[0].seq if self.records else 1
+
+    @property
+    def head_seq(self) -> int:
+        return self.records[-1].seq if self.records else 0
+
+    def entries(self) -> Iterator[Entry]:
+        yield from self._entries.values()
+        if self.draft.thinking.text:
+            yield Aside("draft.thinking", "Thinking", self.draft.thinking.text)
+        if self.draft.answer.text:
+            yield Reply("draft", self.draft.answer.text)
+
+    def knows_what_is_open(self) -> bool:
+        """Whatever a turn waits for follows its latest reply, so a tail must reach back that far."""
+        bounds = ("assistant_message", "turn_started")
+        return not self.running or any(kind_of(record) in bounds for record in self.records)
+
+    def after(self, earlier: Iterable[Record]) -> "Conversation":
+        """The same, with these records before it."""
+        longer = Conversation([*earlier, *self.records])
+        longer.draft = self.draft
+        return longer
+
+    def apply(self, event: Record | Delta) -> None:
+        if isinstance(event, Delta):
+            self._hear(event)
+            return
+        self.records.append(event)
+        self.running = event.turn
+        if kind_of(event) in _ENDS_AN_ATTEMPT:
+            self.draft, self._void_before = Draft(), event.seq
+        self._take(event, str(event.seq))
+        if lines := remarks(event):
+            self._show(Note(f"{event.seq}.remarks", "\n".join(lines)))
+
+    def _take(self, record: Record, key: str) -> None:
+        match kind_of(record):
+            case "turn_started":
+                self.started, self.usage = record, Usage()
+            case "user_message":
+                self.message_ids.add(record.user_message.message_id)
+                self._show(_said(record, key))
+            case "assistant_message":
+                self._reply(record.assistant_message, key)
+            case "tool_result":
+                result = record.tool_result
+                self.waits = [each for each in self.waits if _call_id(each) != result.call_id]
+                if call := self.open_calls.pop(result.call_id, None):
+                    self._show(replace(call, output=result.output.value, failed=result.is_error))
+            case "approval_asked" | "question_asked":
+                self.waits.append(record)
+            case "approval_answered":
+                answered = record.approval_answered.id
+                self.waits = [each for each in self.waits if each.approval_asked.id != answered]
+            case "checklist":
+                self.checklist = record.checklist
+            case "knowledge":
+                self._show(Aside(key, f"Knowledge {record.knowledge.title}", record.knowledge.text.value))
+            case "summary":
+                add_usage(self.usage, record.summary.usage)
+                self._show(Aside(key, "Summary of earlier messages", record.summary.text.value))
+            case "context_reduced":
+                self.context_tokens = record.context_reduced.tokens_after
+            case "turn_ended":
+                self._end(record.turn_ended, key)
+            case "state_change":
+                self._change(record.state_change, key)
+
+    def _reply(self, reply: pb.AssistantMessage, key: str) -> None:
+        add_usage(self.usage, reply.usage)
+        self.context_tokens = reply.usage.input_tokens or self.context_tokens
+        self.model = reply.model or self.model
+        if thinking := "".join(part.thinking.text.value for part in reply.parts):
+            self._show(Aside(f"{key}.thinking", "Thinking", thinking))
+        if (text := text_of(reply.parts)).strip():
+            self._show(Reply(key, text))
+        for position, call in enumerate(calls_of(reply.parts)):
+            self.open_calls[call.id] = Call(f"{key}.{position}", call.name, call.arguments.value)
+            self._show(self.open_calls[call.id])
+
+    def _end(self, ended: pb.TurnEnded, key: str) -> None:
+        self.running, self.waits, self.usage = 0, [], Usage()
+        self.usage.CopyFrom(ended.usage)
+        if ended.status != pb.TURN_STATUS_COMPLETED:
+            style = "yellow" if ended.status == pb.TURN_STATUS_CANCELLED else "red"
+            self._show(Note(key, ended.message or f"The turn ended: {ended.reason}", style))
+        if ended.commit:
+            self._show(Note(f"{key}.commit", f"Saved as {ended.commit[:8]} · /diff"))
+
+    def _change(self, change: pb.StateChange, key: str) -> None:
+        self.closed = change.closed
+        if change.transcript_cleared:
+            self.context_tokens, self.checklist = 0, pb.Checklist()
+        told = {
+            "The messages above are out of context.": change.transcript_cleared,
+            "The knowledge above is out of context.": change.knowledge_cleared,
+            "This session is closed; /new starts another.": change.closed,
+        }
+        self._show(Note(key, " ".join(text for text, holds in told.items() if holds)))
+
+    def _hear(self, delta: Delta) -> None:
+        attempt = (delta.turn, delta.step, delta.attempt)
+        if delta.after_seq < self._void_before or attempt < self.draft.attempt:
+            return
+        draft = self.draft if attempt == self.draft.attempt else Draft(attempt)
+        if delta.thinking:
+            self.draft = replace(draft, thinking=draft.thinking.hear(delta))
+        else:
+            self.draft = replace(draft, answer=draft.answer.hear(delta))
+
+    def _show(self, entry: Entry) -> None:
+        self._entries[entry.key] = entry
+
+
+def _said(record: Record, key: str) -> Said:
+    parts, sender = record.user_message.parts, record.provenance
+    attached = [f"[{blob.name or blob.media_type}]" for blob in blobs_of(parts)]
+    is_guardian = sender.trust <= pb.TRUST_CLASS_GUARDIAN
+    speaker = "" if is_guardian else f"{sender.actor} ({word(pb.TrustClass, sender.trust)})"
+    return Said(key, "\n".join(filter(None, [text_of(parts), *attached])), speaker)
+
+
+def _call_id(wait: Record) -> str:
+    return wait.approval_asked.call.id or wait.question_asked.call_id

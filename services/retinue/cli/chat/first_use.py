@@ -1,0 +1,77 @@
+"""The questions that give a new installation its first model, through `retinue providers add`."""
+
+import asyncio
+from collections.abc import Sequence
+
+import typer
+
+from retinue.cli.commands import providers
+from retinue.cli.terminal import chosen, numbered, say
+from retinue.core.errors import InvalidArgument, RetinueError
+from retinue.core.text import well_formed
+from retinue.models.presets import PRESETS
+from retinue.models.providers import Providers
+from retinue.runtime.settings import load_settings
+
+OTHER = "another server with OpenAI's API"
+MAX_LISTED = 20
+
+
+def has_model() -> bool:
+    return bool(Providers(load_settings()).default_model())
+
+
+def walk() -> None:
+    """Asks until a provider has answered, and makes one of its models the default."""
+    say("Retinue needs a model. These questions run `retinue providers add`; Ctrl-C leaves.")
+    while True:
+        try:
+            model = _model_of(_provider())
+            break
+        except RetinueError as error:
+            say(f"retinue: {error}")
+    providers.set_default_model(model)
+    say(f"The default model is {model}.")
+
+
+def _provider() -> str:
+    configured = list(load_settings().providers)
+    kinds = [*dict.fromkeys([*configured, *PRESETS]), OTHER]
+    name = _pick("Provider", kinds)
+    if name not in kinds:
+        raise InvalidArgument(f"{name!r} is not in the list; type one of its numbers")
+    if name in configured and typer.confirm(f"Keep {name} as it is set up?", default=True, err=True):
+        return name
+    preset = PRESETS.get(name)
+    if preset and preset.needs_key:
+        say(f"Its key goes to the system's credential store. Or leave, and export {preset.key_variable}.")
+        providers.add(name, key=True)
+        return name
+    name = _ask("A name for it", "local") if name == OTHER else name
+    address = _ask("Its address", preset.base_url if preset else None)
+    providers.add(name, base_url=address, key=typer.confirm("Does it need a key?", err=True))
+    return name
+
+
+def _model_of(provider: str) -> str:
+    found, errors = asyncio.run(providers.discover_models(provider))
+    for error in errors:
+        raise error
+    offered = [each.partition(":")[2] for each in found]
+    usual = PRESETS[provider].default_model if provider in PRESETS else None
+    offered.sort(key=lambda each: each != usual)
+    if len(offered) > MAX_LISTED:
+        say(f"It has {len(offered)} models. Type any name; `retinue models` lists them all.")
+    model = _pick("Model", offered[:MAX_LISTED])
+    if offered and model not in offered:
+        raise InvalidArgument(f"{provider} offers no model {model!r}")
+    return f"{provider}:{model}"
+
+
+def _pick(what: str, choices: Sequence[str]) -> str:
+    say("\n".join(["", *numbered(choices)]))
+    return chosen(choices, _ask(what, "1" if choices else None))
+
+
+def _ask(what: str, default: str | None) -> str:
+    return well_formed(typer.prompt(what, default=default, err=True).strip())

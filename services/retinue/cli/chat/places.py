@@ -1,0 +1,62 @@
+"""Where the app works, and which session it opens there."""
+
+import contextlib
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+from retinue.api.execution.v1.workspaces_pb2 import CreateWorkspaceRequest
+from retinue.api.sessions.v1 import sessions_pb2 as pb
+from retinue.clients import AsyncClient
+from retinue.core.errors import NotFound
+from retinue.core.ids import derived_id
+from retinue.core.text import well_formed
+
+DEFAULT_AGENT = "engineer"
+LABEL = "chat.workspace"
+
+
+@dataclass(frozen=True)
+class Place:
+    client: AsyncClient
+    folder: Path
+    is_shared: bool = True
+    """Whether Retinue sees this folder. If not, a workspace on the server stands for it."""
+
+    async def workspace(self) -> str:
+        path = well_formed(str(self.folder))
+        request = (
+            CreateWorkspaceRequest(path=path)
+            if self.is_shared
+            else CreateWorkspaceRequest(request_id=derived_id("chat_", socket.gethostname(), path))
+        )
+        return (await self.client.workspaces.CreateWorkspace(request)).workspace.id
+
+    async def new(self, name: str = "", agent: str = "", private: bool = False) -> pb.Session:
+        workspace = await self.workspace()
+        return await self.client.session(
+            name,
+            agent=agent or DEFAULT_AGENT,
+            private=private,
+            workspace=workspace,
+            labels={LABEL: workspace},
+        )
+
+    async def named(self, name: str, agent: str, private: bool, workspace: str) -> pb.Session:
+        """A session that exists must agree only with the choices that were made."""
+        with contextlib.suppress(NotFound):
+            await self.client.sessions.GetSession(pb.GetSessionRequest(session=name))
+            return await self.client.session(name, agent=agent, private=private, workspace=workspace)
+        return await self.new(name, agent, private)
+
+    async def latest(self, agent: str = "", private: bool = False) -> pb.Session:
+        """The app's session here that changed last, or a new one."""
+        request = pb.ListSessionsRequest(agent=agent, labels={LABEL: await self.workspace()})
+        fitting = [
+            each
+            for each in (await self.client.sessions.ListSessions(request)).sessions
+            if each.status != pb.SESSION_STATUS_CLOSED
+            and (each.type == pb.SESSION_TYPE_PRIVATE or not private)
+        ]
+        found = max(fitting, key=lambda each: each.update_time.ToNanoseconds(), default=None)
+        return found or await self.new("", agent, private)

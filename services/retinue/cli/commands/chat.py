@@ -1,0 +1,40 @@
+"""`retinue chat`: the terminal app."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from retinue.cli.terminal import text_argument
+from retinue.core.errors import FailedPrecondition, InvalidArgument
+
+
+def chat(
+    session: Annotated[
+        str, typer.Option(help="Open this session, which is made on first use.", callback=text_argument)
+    ] = "",
+    workspace: Annotated[
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="The folder to work in. Default: this one."),
+    ] = None,
+    agent: Annotated[str, typer.Option(help="The agent. Default: engineer.", callback=text_argument)] = "",
+    model: Annotated[str, typer.Option(help="provider:name, for each turn.", callback=text_argument)] = "",
+    private: Annotated[bool, typer.Option("--private", help="Use a private session.")] = False,
+    new: Annotated[
+        bool, typer.Option("--new", help="Start a session instead of the folder's latest.")
+    ] = False,
+) -> None:
+    """Talk to an agent in the terminal. Starts the local stack if need be, and leaving never ends a turn."""
+    if new and session:
+        raise InvalidArgument("give --new or --session, not both")
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        raise FailedPrecondition("chat needs a terminal; in a script, use `retinue ask`")
+
+    import asyncio
+
+    from retinue.cli.chat.launch import Launch
+
+    launch = Launch(session, workspace, agent, model, private, new)
+    launch.prepare()
+    raise typer.Exit(asyncio.run(launch.run()))
