@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 
 .PHONY: demo test lint format protos constraints reference test-install test-real-model
-.PHONY: chaos bench bench-load bench-scale bench-context bench-workspace bench-memory
+.PHONY: chaos bench bench-load bench-scale bench-context bench-workspace bench-memory bench-chat
 
 demo: $(INSTALLED)  ## Start the stack and show a turn that survives its worker's death.
 	@$(BIN)/python scripts/demo.py
@@ -57,6 +57,9 @@ bench-context: $(INSTALLED)  ## A step's cost against the journal's length, and 
 bench-workspace: $(INSTALLED)  ## What the sandbox adds to a command, and a turn's commit beside plain git.
 	$(BIN)/python -m tests.benchmarks.sandbox
 	$(BIN)/python -m tests.benchmarks.commits
+
+bench-chat: $(INSTALLED)  ## How long the terminal app takes to open a short session and a long one.
+	$(BIN)/python -m tests.benchmarks.chat
 
 LOCOMO ?= ../shared/data/locomo-dev.json
 bench-memory: $(INSTALLED)  ## Recall, latency and ingest rate of memory: make bench-memory LOCOMO=file.json

@@ -5,8 +5,9 @@ import math
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import grpc
 from google.protobuf.message import Message
@@ -18,6 +19,9 @@ from retinue.runtime.rates import RATE_LIMITED
 from retinue.runtime.statuses import from_status
 from retinue.runtime.tls import TLS_SCHEME, Tls
 from retinue.runtime.tokens import TENANT_HEADER
+
+if TYPE_CHECKING:
+    from retinue.runtime.server import Server
 
 T = TypeVar("T")
 Headers = tuple[tuple[str, str], ...]
@@ -41,6 +45,17 @@ class Patience:
         self._pause = min(2 * self._pause, 0.5)
 
 
+@dataclass(frozen=True)
+class _Method:
+    shape: str
+    """What a stub asks its channel for: `unary_unary`, `unary_stream` or `stream_unary`."""
+    path: str
+    codecs: dict[str, Any]
+
+    def __call__(self, channel: object) -> Any:
+        return getattr(channel, self.shape)(self.path, **self.codecs)
+
+
 class Connection:
     def __init__(
         self,
@@ -50,9 +65,11 @@ class Connection:
         tls: Tls | None = None,
         *,
         paced: bool = True,
+        nearby: "Server | None" = None,
     ) -> None:
-        """One that is `paced` waits, within its patience, when the tenant is over its rate limit."""
-        self.address = address
+        """One that is `paced` waits, within its patience, when the tenant is over its rate limit.
+        `nearby` is this process's own server."""
+        self.address, self._nearby = address, nearby
         self._token, self.patience_seconds, self._paced = token, patience, paced
         tls = tls or (Tls() if address.startswith(TLS_SCHEME) else None)
         self._open = partial(Channels, address.removeprefix(TLS_SCHEME), tls.for_client() if tls else None)
@@ -82,9 +99,7 @@ class Connection:
         for channels in (self._channels, *self._retired):
             await channels.aclose()
 
-    async def call(
-        self, tenant: str, method: Callable[..., Any], request: Message | Iterable[Message]
-    ) -> Any:
+    async def call(self, tenant: str, method: _Method, request: Message | Iterable[Message]) -> Any:
         if isinstance(request, Message) and getattr(request, "request_id", None) == "":
             # An id makes the retries safe. It goes on a copy, so the caller can send the original anew.
             request = type(request).FromString(request.SerializeToString())
@@ -106,7 +121,7 @@ class Connection:
 
         return await self.retrying(once)
 
-    async def stream(self, tenant: str, method: Callable[..., Any], request: Message) -> AsyncIterator[Any]:
+    async def stream(self, tenant: str, method: _Method, request: Message) -> AsyncIterator[Any]:
         patience = self.patience()
         while True:
             channels = self._channels
@@ -126,13 +141,14 @@ class Connection:
                 raise refusal
             await patience.wait_out(refusal)
 
-    async def _send(
-        self, channels: Channels, method: Callable[..., Any], request: Message, headers: Headers
-    ) -> Any:
+    async def _send(self, channels: Channels, method: _Method, request: Message, headers: Headers) -> Any:
+        if self._nearby and (answer := self._nearby.shortcut(self.address, method.path)):
+            self._answered = True
+            return method.codecs["response_deserializer"](await answer(request.SerializeToString(), headers))
         return await method(channels.main)(request, metadata=headers)
 
     async def _upload(
-        self, channels: Channels, method: Callable[..., Any], pieces: Iterable[Message], headers: Headers
+        self, channels: Channels, method: _Method, pieces: Iterable[Message], headers: Headers
     ) -> Any:
         """On a blocking channel, since the asyncio one turns a refusal in mid-upload into a bare INTERNAL."""
         call, done, loop = (
@@ -176,10 +192,9 @@ class _TenantChannel:
         self._connection, self._tenant = connection, tenant
 
     def __getattr__(self, shape: str) -> Callable[..., Any]:
-        """`shape` is what a stub asks its channel for: `unary_unary`, `unary_stream` or `stream_unary`."""
         send = self._connection.stream if shape.endswith("_stream") else self._connection.call
 
         def bind(path: str, **codecs: Any) -> Callable[..., Any]:
-            return partial(send, self._tenant, lambda channel: getattr(channel, shape)(path, **codecs))
+            return partial(send, self._tenant, _Method(shape, path, codecs))
 
         return bind

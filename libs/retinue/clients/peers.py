@@ -36,15 +36,19 @@ PATIENCE_SECONDS = 20
 class Peers:
     def __init__(self, host: Host, role: str) -> None:
         token = RenewedToken(host.tokens, role, ANY_TENANT, (scopes.INTERNAL, *scopes.CLIENT))
-        addresses, tls = host.settings.services, host.tls
+        addresses = host.settings.services
+
+        def connect(address: str, patience: float) -> Connection:
+            return host.own(Connection(address, token, patience, host.tls, nearby=host.server))
+
         self._sessions, self._content, self._execution = (
-            host.own(Connection(address, token, PATIENCE_SECONDS, tls))
+            connect(address, PATIENCE_SECONDS)
             for address in (addresses.sessions, addresses.content, addresses.execution)
         )
         # A turn goes on without memory, so it must hear at once that memory is down.
-        self._memory = host.own(Connection(addresses.memory, token, patience=0, tls=tls))
+        self._memory = connect(addresses.memory, patience=0)
         # A channel must hear soon that it should send again. All else that calls contacts tries again itself.
-        self._contacts = host.own(Connection(addresses.contacts, token, patience=1, tls=tls))
+        self._contacts = connect(addresses.contacts, patience=1)
 
     def sessions(self, tenant: str) -> SessionServiceAsyncStub:
         return SessionServiceStub(self._sessions.channel(tenant))

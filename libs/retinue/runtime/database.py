@@ -1,11 +1,13 @@
 """A service's connections to PostgreSQL."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
 import psycopg
-from sqlalchemy import URL, Column, DateTime, Text, exc, func, make_url
+from psycopg.pq import TransactionStatus
+from sqlalchemy import URL, Column, DateTime, NullPool, Text, exc, func, make_url
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from retinue.core.errors import InvalidArgument, Unavailable
@@ -13,7 +15,8 @@ from retinue.core.text import one_line
 from retinue.runtime import settings
 
 CONNECT_ARGUMENTS = {"connect_timeout": 5}
-PASSING_FAULTS = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, psycopg.OperationalError)
+WAIT_SECONDS = 30
+PASSING_FAULTS = (exc.OperationalError, exc.InterfaceError, psycopg.OperationalError)
 
 
 def url_of(config: settings.Database) -> URL:
@@ -37,40 +40,71 @@ def time_column(name: str) -> Column[Any]:
     return Column(name, DateTime(timezone=True), nullable=False, server_default=func.now())
 
 
+def driver_of(connection: AsyncConnection) -> psycopg.AsyncConnection[Any]:
+    inner: Any = connection.sync_connection
+    driver: psycopg.AsyncConnection[Any] = inner.connection.driver_connection
+    return driver
+
+
 class Database:
+    """It pools connections itself, since a checkout from SQLAlchemy's pool costs several queries' CPU."""
+
     def __init__(self, config: settings.Database) -> None:
         self.url = url_of(config)
         self._engine = create_async_engine(
             self.url,
-            pool_size=config.pool_size,
-            max_overflow=0,
+            poolclass=NullPool,
+            isolation_level="AUTOCOMMIT",
             hide_parameters=True,
             connect_args=CONNECT_ARGUMENTS,
         )
-        self._autocommit = self._engine.execution_options(isolation_level="AUTOCOMMIT")
+        self._places = asyncio.Semaphore(config.pool_size)
+        self._idle: list[AsyncConnection] = []
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[AsyncConnection]:
-        try:
-            async with self._engine.begin() as connection:
-                yield connection
-        except PASSING_FAULTS as error:
-            raise await self._lost(error) from error
+        async with self.connection() as connection, driver_of(connection).transaction():
+            yield connection
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[AsyncConnection]:
         """Each statement commits by itself."""
+        await self._take_a_place()
         try:
-            async with self._autocommit.connect() as connection:
+            connection = self._idle.pop() if self._idle else await self._engine.connect()
+            try:
                 yield connection
+            finally:
+                await self._put_back(connection)
         except PASSING_FAULTS as error:
-            raise await self._lost(error) from error
+            # The idle ones are most likely as dead as this one.
+            await self.aclose()
+            raise unavailable(error) from error
+        finally:
+            self._places.release()
 
     async def aclose(self) -> None:
-        await self._engine.dispose()
+        while self._idle:
+            await _discard(self._idle.pop())
 
-    async def _lost(self, error: Exception) -> Unavailable:
-        # The idle connections are as dead as this one. SQLAlchemy knows that only of errors that it has seen.
-        if isinstance(error, psycopg.OperationalError):
-            await self._engine.dispose()
-        return unavailable(error)
+    async def _take_a_place(self) -> None:
+        try:
+            async with asyncio.timeout(WAIT_SECONDS if self._places.locked() else None):
+                await self._places.acquire()
+        except TimeoutError:
+            message = f"no database connection came free in {WAIT_SECONDS} s; see database.pool_size"
+            raise Unavailable(message, "DATABASE_UNAVAILABLE") from None
+
+    async def _put_back(self, connection: AsyncConnection) -> None:
+        if (
+            not connection.invalidated
+            and driver_of(connection).pgconn.transaction_status == TransactionStatus.IDLE
+        ):
+            self._idle.append(connection)
+        else:
+            await _discard(connection)
+
+
+async def _discard(connection: AsyncConnection) -> None:
+    await connection.invalidate()
+    await connection.close()

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NoReturn
 
@@ -49,6 +49,8 @@ CALLS = metrics.Counter("retinue.rpc.calls", "gRPC calls that have been answered
 CALL_TIME = metrics.Durations("retinue.rpc.duration", "Time to answer a gRPC call that is no stream")
 _UNOBSERVED = nullcontext()
 Context = grpc.aio.ServicerContext[bytes, bytes]
+Headers = Iterable[Any]
+Answer = Callable[[bytes, Headers], Awaitable[bytes]]
 log = logging.getLogger(__name__)
 
 
@@ -61,16 +63,25 @@ class Server:
         aging = [("grpc.max_connection_age_ms", int(age * 1000))] if age else []
         self._server = grpc.aio.server(options=[*_OPTIONS, *aging])
         self.health = Health()
+        self._answers: dict[str, Answer] = {}
+        self._is_serving = False
 
     def add(self, service: ServiceDescriptor, *handlers: object, scopes: Sequence[str] = ()) -> None:
         """Serve `service` by the methods of `handlers`, which take the request and the `Caller`."""
         guarded = {}
         for method in service.methods:
             (handle,) = (getattr(each, method.name) for each in handlers if hasattr(each, method.name))
-            guarded[method.name] = _Guard(self._tokens, self._rate, method, handle, scopes).handler()
+            guard = _Guard(self._tokens, self._rate, method, handle, scopes)
+            guarded[method.name] = guard.handler()
+            if not (method.client_streaming or method.server_streaming):
+                self._answers[f"/{service.full_name}/{method.name}"] = guard.answer
         generic = grpc.method_handlers_generic_handler(service.full_name, guarded)
         self._server.add_generic_rpc_handlers([generic])
         self.health.services.append(service.full_name)
+
+    def shortcut(self, address: str, path: str) -> Answer | None:
+        """What a call from this very process would reach. It passes the same guard, and skips the socket."""
+        return self._answers.get(path) if self._is_serving and address == self._config.listen else None
 
     async def start(self) -> None:
         self.health.add_to(self._server)
@@ -79,7 +90,7 @@ class Server:
         self.add(service, mirror, scopes=_ANY_SCOPE)
         _listen(self._server, self._config.listen, "server.listen", self._tls)
         await self._server.start()
-        self.health.is_open = True
+        self.health.is_open = self._is_serving = True
 
     async def start_health(self) -> grpc.aio.Server:
         server = grpc.aio.server(options=[("grpc.so_reuseport", 0)])
@@ -89,6 +100,7 @@ class Server:
         return server
 
     async def stop(self, grace: float) -> None:
+        self._is_serving = False
         await self._server.stop(grace)
 
 
@@ -98,6 +110,10 @@ def _listen(server: grpc.aio.Server, address: str, setting: str, tls: Tls | None
     except RuntimeError:
         message = f"cannot listen on {address}; free that port or set {setting}"
         raise FailedPrecondition(message, "CANNOT_LISTEN") from None
+
+
+def _named(metadata: Headers) -> dict[str, str]:
+    return {key: str(value) for key, value in metadata}
 
 
 class _Guard:
@@ -120,30 +136,37 @@ class _Guard:
         answer = self._stream if self._method.server_streaming else self._single
         return _HANDLERS[self._method.client_streaming, self._method.server_streaming](answer)
 
-    async def _single(self, wire: Any, context: Context) -> bytes:
+    async def answer(self, wire: Any, metadata: Headers) -> bytes:
+        headers = _named(metadata)
         try:
-            with self._observed(context):
-                response: Message = await self._call(wire, await self._caller(context))
+            with self._observed(headers):
+                response: Message = await self._call(wire, await self._caller(headers))
         except Exception as error:
-            await self._abort(error, context)
+            raise self._known(error) from None
         return response.SerializeToString()
 
-    async def _stream(self, wire: Any, context: Context) -> AsyncIterator[bytes]:
+    async def _single(self, wire: Any, context: Context) -> bytes:
         try:
-            with self._observed(context):
-                async for response in self._call(wire, await self._caller(context)):
+            return await self.answer(wire, context.invocation_metadata() or ())
+        except RetinueError as error:
+            await self._abort(error, context)
+
+    async def _stream(self, wire: Any, context: Context) -> AsyncIterator[bytes]:
+        headers = _named(context.invocation_metadata() or ())
+        try:
+            with self._observed(headers):
+                async for response in self._call(wire, await self._caller(headers)):
                     yield response.SerializeToString()
         except Exception as error:
             await self._abort(error, context)
 
-    def _observed(self, context: Context) -> AbstractContextManager[None]:
-        return self._observing(context) if traces.spans or metrics.meter else _UNOBSERVED
+    def _observed(self, headers: dict[str, str]) -> AbstractContextManager[None]:
+        return (
+            self._observing(headers.get(traces.HEADER, "")) if traces.spans or metrics.meter else _UNOBSERVED
+        )
 
     @contextmanager
-    def _observing(self, context: Context) -> Iterator[None]:
-        parent = next(
-            (str(each[1]) for each in context.invocation_metadata() or () if each[0] == traces.HEADER), ""
-        )
+    def _observing(self, parent: str) -> Iterator[None]:
         began, code = time.monotonic(), "CANCELLED"
         with traces.span(self._name, "SERVER", {"rpc.system.name": "grpc", "rpc.method": self._name}, parent):
             try:
@@ -163,8 +186,7 @@ class _Guard:
             return self._handle((self._parse(piece) async for piece in wire), caller)
         return self._handle(self._parse(wire), caller)
 
-    async def _caller(self, context: Context) -> Caller:
-        headers = {key: str(value) for key, value in context.invocation_metadata() or ()}
+    async def _caller(self, headers: dict[str, str]) -> Caller:
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not token.strip():
             message = "send the header `authorization: Bearer TOKEN`; `retinue token create` prints a token"

@@ -8,9 +8,12 @@ from typing import Any
 
 import psycopg
 from psycopg.rows import namedtuple_row
-from sqlalchemy import BindParameter, ClauseElement, bindparam
+from sqlalchemy import BindParameter, ClauseElement, Table, bindparam, func, select
+from sqlalchemy.dialects.postgresql import ARRAY, Insert, insert
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 from sqlalchemy.ext.asyncio import AsyncConnection
+
+from retinue.runtime.database import driver_of
 
 _DIALECT = PGDialect_psycopg(paramstyle="pyformat")  # type: ignore[no-untyped-call]
 
@@ -18,6 +21,14 @@ _DIALECT = PGDialect_psycopg(paramstyle="pyformat")  # type: ignore[no-untyped-c
 def given(*names: str) -> dict[str, BindParameter[Any]]:
     """Parameters named after their columns, for `filter_by` and `values`."""
     return {name: bindparam(name) for name in names}
+
+
+def insert_columns(table: Table, same: dict[str, Any], *names: str) -> Insert:
+    """Inserts any number of rows: `same` is in all, and each of `names` is the list `<table>_<name>`."""
+    lists = (
+        func.unnest(bindparam(f"{table.name}_{name}", type_=ARRAY(table.c[name].type))) for name in names
+    )
+    return insert(table).from_select([*same, *names], select(*same.values(), *lists))
 
 
 class Statement:
@@ -50,10 +61,5 @@ class Statement:
         self, connection: AsyncConnection, values: dict[str, object]
     ) -> psycopg.AsyncCursor[Any]:
         sql, constants = self._compiled
-        driver: Any = connection.sync_connection.connection.driver_connection  # type: ignore[union-attr]
-        cursor: psycopg.AsyncCursor[Any] = driver.cursor(row_factory=namedtuple_row, binary=True)
-        try:
-            return await cursor.execute(sql, constants | values)
-        except psycopg.OperationalError as error:
-            await connection.invalidate(error)
-            raise
+        cursor = driver_of(connection).cursor(row_factory=namedtuple_row, binary=True)
+        return await cursor.execute(sql, constants | values)

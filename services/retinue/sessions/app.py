@@ -48,7 +48,9 @@ async def install(host: Host) -> None:
 
     def tell_watchers(journal: Journal) -> None:
         if journal.unwritten:
-            feed.moved(journal.tenant, journal.root.id, journal.root.head_seq)
+            feed.appended(
+                journal.tenant, journal.root.id, {row["seq"]: row["body"] for row in journal.unwritten}
+            )
 
     announcer = Announcer(journals, peers, background, config.sweep_seconds)
     journals.after_commit += [dispatcher.committed, tell_watchers, announcer.committed]

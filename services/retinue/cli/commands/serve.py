@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 
 def serve(roles: Annotated[list[Role], typer.Argument(help="The roles to run.")]) -> None:
     """Run roles in the foreground, against the PostgreSQL and Temporal that the settings name."""
-    import asyncio
+    import uvloop
 
     from retinue.runtime import logs
     from retinue.runtime.settings import load_settings
 
     settings = load_settings()
     logs.configure(settings.server)
-    asyncio.run(_serve(settings, [role for role in Role if role in roles]))
+    uvloop.run(_serve(settings, [role for role in Role if role in roles]))
 
 
 async def _serve(settings: "Settings", roles: list[Role]) -> None:

@@ -12,7 +12,9 @@ from sqlalchemy import (
     bindparam,
     case,
     delete,
+    exists,
     func,
+    literal,
     literal_column,
     select,
     update,
@@ -49,7 +51,7 @@ _session, _key, _turn = (
     bindparam("through", type_=Integer),
 )
 # Locks the session's fence, closes all turns through the given one, and returns the last that is closed.
-_RAISE_FENCE = Statement(
+_raised = (
     insert(fences)
     .values(**_session, closed_turn=_turn)
     .on_conflict_do_update(
@@ -57,22 +59,36 @@ _RAISE_FENCE = Statement(
     )
     .returning(fences.c.closed_turn)
 )
+_RAISE_FENCE = Statement(_raised)
 _ENTRY = Statement(
     select(calls.c.result, calls.c.owner, calls.c.safe_to_repeat, _EXPIRED.label("expired"))
     .filter_by(**_key)
     .with_for_update()
 )
+_new = {
+    name: bindparam(name, type_=calls.c[name].type)
+    for name in (*_key, "owner", "tool", "workspace", "safe_to_repeat")
+} | {"state": literal("running")}
 # A call that is over for its turn, and still has processes in the workspace.
-_LINGERING = Statement(
-    select(calls.c.turn)
-    .filter_by(**given("tenant", "workspace"))
-    .where(RUNNING, calls.c.result.is_not(None) | calls.c.stop_wanted)
-    .limit(1)
+_lingers = exists().where(
+    calls.c.tenant == _new["tenant"],
+    calls.c.workspace == _new["workspace"],
+    RUNNING,
+    calls.c.result.is_not(None) | calls.c.stop_wanted,
 )
-_ENTER = Statement(
-    insert(calls).values(**_key, **given("owner", "tool", "workspace", "safe_to_repeat"), state="running")
+_may_start = (_raised.cte().c.closed_turn < _key["turn"]) & ~(
+    bindparam("has_effects", type_=Boolean) & _lingers
 )
-_OWE = Statement(insert(owed_commits).values(_session | given("turn", "workspace")).on_conflict_do_nothing())
+_debt = ("tenant", "session", "turn", "workspace")
+_entered = (
+    insert(calls)
+    .from_select(list(_new), select(*_new.values()).where(_may_start))
+    .on_conflict_do_nothing()
+    .returning(*calls.c[_debt])
+    .cte()
+)
+_owed = insert(owed_commits).from_select(_debt, select(_entered).where(bindparam("owes", type_=Boolean)))
+_ENTER = Statement(select(_entered).add_cte(_owed.on_conflict_do_nothing().cte()))
 _SETTLE = Statement(
     update(calls)
     .filter_by(**_key, **given("owner"))
@@ -82,15 +98,19 @@ _SETTLE = Statement(
     )
     .returning(calls.c.result)
 )
-_STOP = Statement(
-    update(calls).filter_by(**_session).where(RUNNING, calls.c.turn <= _turn).values(stop_wanted=True)
-)
-_CLOSE_DEBTS = Statement(
+_CLOSE = Statement(
     update(owed_commits)
     .filter_by(**_session)
     .where(owed_commits.c.turn <= _turn)
     .values(close_time=func.now())
     .returning(owed_commits.c.turn)
+    .add_cte(
+        update(calls)
+        .filter_by(**_session)
+        .where(RUNNING, calls.c.turn <= _turn)
+        .values(stop_wanted=True)
+        .cte()
+    )
 )
 
 
@@ -116,6 +136,21 @@ class Ledger:
     async def claim(
         self, key: Key, owner: str, tool: ToolSpec, workspace: str, *, owes_commit: bool
     ) -> Claim | ToolResult:
+        facts = dict(tool=tool.name, safe_to_repeat=tool.safe_to_repeat, has_effects=tool.has_side_effects)
+        async with self._database.connection() as connection:
+            if await _ENTER.first(
+                connection,
+                **vars(key),
+                **facts,
+                owner=owner,
+                workspace=workspace,
+                owes=owes_commit,
+                through=0,
+            ):
+                return Claim.GRANTED
+        return await self._meet_entry(key, owner)
+
+    async def _meet_entry(self, key: Key, owner: str) -> Claim | ToolResult:
         async with self._database.transaction() as tx:
             fence = await _RAISE_FENCE.first(tx, **vars(key), through=0)
             entry = await _ENTRY.first(tx, **vars(key), lease=self._lease)
@@ -123,22 +158,10 @@ class Ledger:
                 return ToolResult.FromString(entry.result)
             if fence.closed_turn >= key.turn:
                 raise FailedPrecondition(f"turn {key.turn} of {key.session} has ended", "TURN_ENDED")
-            if entry is None:
-                if tool.has_side_effects and await _LINGERING.first(
-                    tx, tenant=key.tenant, workspace=workspace
-                ):
-                    return Claim.WAIT
-                facts = dict(tool=tool.name, workspace=workspace, safe_to_repeat=tool.safe_to_repeat)
-                await _ENTER.run(tx, **vars(key), owner=owner, **facts)
-                if owes_commit:
-                    await _OWE.run(tx, **vars(key), workspace=workspace)
             # The owner meets its own entry when the answer to its commit was lost.
-            elif entry.owner == owner or (entry.expired and entry.safe_to_repeat):
-                await tx.execute(
-                    update(calls).filter_by(**vars(key)).values(owner=owner, lease_time=func.now())
-                )
-            else:
+            if not entry or not (entry.owner == owner or (entry.expired and entry.safe_to_repeat)):
                 return Claim.WAIT
+            await tx.execute(update(calls).filter_by(**vars(key)).values(owner=owner, lease_time=func.now()))
         return Claim.GRANTED
 
     async def settle(self, key: Key, owner: str, result: ToolResult, *, gone: bool) -> ToolResult | None:
@@ -181,8 +204,7 @@ class Ledger:
         turns = dict(tenant=tenant, session=session, through=turn)
         async with self._database.transaction() as tx:
             await _RAISE_FENCE.run(tx, **turns)
-            await _STOP.run(tx, **turns)
-            return any(debt.turn == turn for debt in await _CLOSE_DEBTS.all(tx, **turns))
+            return any(debt.turn == turn for debt in await _CLOSE.all(tx, **turns))
 
     async def results(self, tenant: str, session: str, turn: int, step: int) -> dict[int, ToolResult | None]:
         query = select(calls.c.position, calls.c.result).filter_by(

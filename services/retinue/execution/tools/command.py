@@ -6,6 +6,7 @@ import marshal
 import os
 import signal
 import socket
+import subprocess
 import sys
 import tempfile
 import time
@@ -93,9 +94,7 @@ async def supervised(
             pipe, their_pipe = os.pipe()
             stack.callback(os.close, pipe)
             try:
-                process = await _start_supervisor(
-                    scratch, access.workspace, their_control, their_pipe, passed
-                )
+                process = _start_supervisor(scratch, access.workspace, their_control, their_pipe, passed)
             finally:
                 os.close(their_pipe)
         command = Command(control, pipe, launch, sandbox.settings.output_characters)
@@ -141,11 +140,12 @@ def _launch(
     return marshal.dumps(([argument.encode() for argument in arguments], variables, rules, channel))
 
 
-async def _start_supervisor(
+def _start_supervisor(
     scratch: str, workspace: Path, control: socket.socket, pipe: int, passed: Sequence[int]
-) -> asyncio.subprocess.Process:
-    return await asyncio.create_subprocess_exec(
-        *(sys.executable, "-I", "-S", "-c", _START, Path(supervisor.__file__).parent, scratch),
+) -> subprocess.Popen[bytes]:
+    """Not through the event loop, which would fork this whole large process."""
+    return subprocess.Popen(
+        (sys.executable, "-I", "-S", "-c", _START, Path(supervisor.__file__).parent, scratch),
         stdin=control.fileno(),
         stdout=pipe,
         stderr=pipe,
@@ -157,14 +157,14 @@ async def _start_supervisor(
     )
 
 
-async def _end(process: asyncio.subprocess.Process, control: socket.socket, command: Command) -> None:
+async def _end(process: subprocess.Popen[bytes], control: socket.socket, command: Command) -> None:
     if not command.supervision.done():
         with suppress(OSError):
             control.shutdown(socket.SHUT_WR)
             # In case the command has stopped its parent.
             os.kill(process.pid, signal.SIGCONT)
     await command.supervision
-    if await process.wait() != 0:
+    if await asyncio.to_thread(process.wait) != 0:
         await asyncio.to_thread(_kill_session, process.pid)
 
 

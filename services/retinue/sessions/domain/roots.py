@@ -85,7 +85,11 @@ def require_open(root: pb.Session) -> None:
 
 def require_running(root: pb.Session, turn: int) -> None:
     if not turn or root.active_turn != turn:
-        raise FailedPrecondition(f"turn {turn} of {label(root)} has ended", "TURN_ENDED")
+        raise has_ended(root, turn)
+
+
+def has_ended(root: pb.Session, turn: int) -> FailedPrecondition:
+    return FailedPrecondition(f"turn {turn} of {label(root)} has ended", "TURN_ENDED")
 
 
 def label(root: pb.Session) -> str:

@@ -3,13 +3,15 @@
 from collections.abc import AsyncIterator
 
 from retinue.api.sessions.v1 import sessions_pb2 as pb
+from retinue.api.sessions.v1.journal_pb2 import Record
 from retinue.clients.peers import Peers
 from retinue.core.errors import OutOfRange
+from retinue.core.ids import SESSION_PREFIX
 from retinue.core.records import kind_of
 from retinue.runtime.paging import DEFAULT_SIZE
 from retinue.runtime.tokens import Caller
 from retinue.sessions.domain import roots
-from retinue.sessions.store.feed import Feed
+from retinue.sessions.store.feed import Feed, Watcher
 from retinue.sessions.store.journals import Journals
 
 _ENDS_AN_ATTEMPT = ("assistant_message", "model_failed", "turn_ended")
@@ -35,7 +37,9 @@ class Events:
         self, request: pb.WatchEventsRequest, caller: Caller
     ) -> AsyncIterator[pb.WatchEventsResponse]:
         tenant, content = caller.tenant, self._peers.content(caller.tenant)
-        session = (await self._journals.get(tenant, request.session)).id
+        session = request.session
+        if not session.startswith(SESSION_PREFIX):
+            session = (await self._journals.get(tenant, session)).id
         sent, void_before = request.after_seq, 0
         with self._feed.watch(tenant, session) as watcher:
             root = await self._journals.get(tenant, session)
@@ -54,7 +58,7 @@ class Events:
                     watcher.deltas[0].after_seq if watcher.deltas else max(root.head_seq, watcher.head_seq)
                 )
                 if sent < through:
-                    async for record in self._journals.scan(tenant, session, sent, through):
+                    async for record in self._records(watcher, tenant, session, sent, through):
                         if request.inline_text:
                             await content.inline(record, blobs=False)
                         yield pb.WatchEventsResponse(record=record)
@@ -68,3 +72,13 @@ class Events:
                     await watcher.news.wait()
                     if watcher.purged:
                         root = await self._journals.get(tenant, session)
+
+    async def _records(
+        self, watcher: Watcher, tenant: str, session: str, after: int, through: int
+    ) -> AsyncIterator[Record]:
+        while after < through and after + 1 in watcher.fresh:
+            after += 1
+            yield Record.FromString(watcher.fresh[after])
+        watcher.fresh = {seq: body for seq, body in watcher.fresh.items() if seq > through}
+        async for record in self._journals.scan(tenant, session, after, through):
+            yield record

@@ -2,7 +2,7 @@
 
 from retinue.api.sessions.v1 import manifests_pb2 as pb
 from retinue.runtime.tokens import Caller
-from retinue.sessions.domain.roots import require_running
+from retinue.sessions.domain.roots import has_ended
 from retinue.sessions.store import manifests
 from retinue.sessions.store.journals import Journals
 
@@ -12,9 +12,8 @@ class ManifestService:
         self._journals = journals
 
     async def PutManifest(self, request: pb.PutManifestRequest, caller: Caller) -> pb.PutManifestResponse:
-        async with self._journals.open(caller.tenant, request.session) as journal:
-            require_running(journal.root, request.manifest.turn)
-            await manifests.put(journal, request)
+        if not await manifests.put(self._journals.database, caller.tenant, request):
+            raise has_ended(await self._journals.get(caller.tenant, request.session), request.manifest.turn)
         return pb.PutManifestResponse()
 
     async def GetManifest(self, request: pb.GetManifestRequest, caller: Caller) -> pb.GetManifestResponse:

@@ -9,7 +9,7 @@ from retinue.api.sessions.v1.journal_pb2 import Provenance, Record
 from retinue.api.sessions.v1.sessions_pb2 import TurnOptions
 from retinue.core.errors import NotFound
 from retinue.runtime.tokens import Caller
-from retinue.sessions.domain.roots import require_running
+from retinue.sessions.domain.roots import has_ended, require_running
 from retinue.sessions.rpc.intake import Intake
 from retinue.sessions.store import agents, purges, tenants, turns
 from retinue.sessions.store.feed import Feed
@@ -33,10 +33,17 @@ class TurnService:
             )
 
     async def BeginTurn(self, request: pb.BeginTurnRequest, caller: Caller) -> pb.BeginTurnResponse:
-        async with self._running(caller, request.key) as journal:
-            return pb.BeginTurnResponse(snapshot=await turns.begin(journal, request.snapshot))
+        async with self._journals.database.connection() as connection:
+            snapshot = await turns.begin(connection, caller.tenant, request)
+        if snapshot is None:
+            raise has_ended(await self._journals.get(caller.tenant, request.key.session), request.key.turn)
+        return pb.BeginTurnResponse(snapshot=snapshot)
 
     async def BeginStep(self, request: pb.BeginStepRequest, caller: Caller) -> pb.BeginStepResponse:
+        if all(plan.tokens_per_day is None for plan in self._journals.plans.values()):
+            async with self._journals.database.connection() as connection:
+                if begun := await turns.begin_plain_step(connection, caller.tenant, request):
+                    return begun
         async with self._running(caller, request.key) as journal:
             return await turns.begin_step(journal, request.step)
 

@@ -5,7 +5,7 @@ import base64
 import contextlib
 import secrets
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import psycopg
@@ -20,11 +20,12 @@ from retinue.runtime.statements import Statement
 from retinue.sessions.store.tables import roots
 
 CHANNEL = "retinue_sessions"
-BATCH_SECONDS = 0.02
+BATCH_SECONDS = 0.05
 POLL_SECONDS = 1
 # At four bytes each, and in base64, this stays under NOTIFY's 8,000 bytes.
 DELTA_CHARACTERS = 1200
 MAX_QUEUED = 5000
+MAX_FRESH = 32
 _NOTIFY = Statement(select(func.pg_notify(CHANNEL, func.unnest(bindparam("payloads", type_=ARRAY(Text))))))
 
 
@@ -33,6 +34,8 @@ class Watcher:
     head_seq: int = 0
     purged: bool = False
     deltas: deque[Delta] = field(default_factory=lambda: deque(maxlen=MAX_QUEUED))
+    fresh: dict[int, bytes] = field(default_factory=dict)
+    """Records that this replica has just committed, by number, which saves reading them back."""
     news: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -58,9 +61,12 @@ class Feed:
             if not self._watchers[key]:
                 del self._watchers[key]
 
-    def moved(self, tenant: str, session: str, head_seq: int) -> None:
+    def appended(self, tenant: str, session: str, bodies: Mapping[int, bytes]) -> None:
+        for watcher in self._watchers.get((tenant, session), ()):
+            if len(watcher.fresh) + len(bodies) <= MAX_FRESH:
+                watcher.fresh.update(bodies)
         # On the wire, a delta with no text says only where the head is.
-        self._publish(tenant, session, Delta(after_seq=head_seq))
+        self._publish(tenant, session, Delta(after_seq=max(bodies)))
 
     def streamed(self, tenant: str, session: str, deltas: Iterable[Delta]) -> None:
         for delta in deltas:

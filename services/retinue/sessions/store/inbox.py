@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import case, func, insert, select, update
+from sqlalchemy import bindparam, case, func, insert, select, update
 
 from retinue.api.sessions.v1 import sessions_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import Provenance, Record, TurnStarted
@@ -22,9 +22,8 @@ _waiting = (
 _NEXT = Statement(
     _waiting.add_columns(restores.is_restored(inbox)).order_by(_URGENCY, inbox.c.ordinal).limit(1)
 )
-_STEERING = Statement(
-    _waiting.filter_by(mode=pb.BUSY_MODE_STEER, **given("met_turn")).order_by(inbox.c.ordinal)
-)
+STEERING = _waiting.filter_by(mode=pb.BUSY_MODE_STEER, met_turn=bindparam("turn"))
+_STEERING = Statement(STEERING.order_by(inbox.c.ordinal))
 _RUNNING = Statement(
     select(
         turns.c.trust, _waiting.with_only_columns(func.count()).scalar_subquery().label("waiting")
@@ -95,7 +94,7 @@ async def start_next(journal: Journal) -> None:
 
 async def take_steering(journal: Journal, step: int) -> None:
     turn = journal.root.active_turn
-    for row in await _take(journal, _STEERING, met_turn=turn):
+    for row in await _take(journal, _STEERING, turn=turn):
         message = Record.FromString(row.record)
         message.turn, message.step = turn, step
         journal.append(message)

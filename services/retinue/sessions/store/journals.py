@@ -3,11 +3,11 @@
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, timedelta
 from typing import Any
 
-from sqlalchemy import BigInteger, LargeBinary, Row, Text, any_, bindparam, func, select, update
-from sqlalchemy.dialects.postgresql import ARRAY, insert
+from sqlalchemy import Row, any_, bindparam, func, select, update
+from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.api.common.v1.parts_pb2 import Usage
@@ -20,7 +20,7 @@ from retinue.core.records import add_usage, kind_of
 from retinue.runtime.database import Database
 from retinue.runtime.paging import page
 from retinue.runtime.settings import Plan, Settings
-from retinue.runtime.statements import Statement, given
+from retinue.runtime.statements import Statement, given, insert_columns
 from retinue.sessions.domain import inputs
 from retinue.sessions.domain.keys import BOOKENDS, key_of
 from retinue.sessions.domain.roots import advance
@@ -42,19 +42,14 @@ _NAMED = {
 }
 _FIND = {is_id: Statement(query) for is_id, query in _NAMED.items()}
 _LOCK = {is_id: Statement(query.with_for_update()) for is_id, query in _NAMED.items()}
-_MOVE = Statement(
+_NEW = ("seq", "key", "body")
+_appended = insert_columns(records, OWN, *_NEW)
+_APPEND = Statement(_appended)
+_WRITE = Statement(
     update(roots)
-    .filter_by(**given("tenant", "id"), revision=bindparam("seen"))
+    .filter_by(tenant=OWN["tenant"], id=OWN["session"], revision=bindparam("seen"))
     .values(given("update_time", *_MOVING))
-)
-_NEW = {"seq": BigInteger, "key": Text, "body": LargeBinary}
-_APPEND = Statement(
-    insert(records).from_select(
-        [*OWN, *_NEW],
-        select(
-            *OWN.values(), *(func.unnest(bindparam(name, type_=ARRAY(kind))) for name, kind in _NEW.items())
-        ),
-    )
+    .add_cte(_appended.cte(), usage.ADD.cte())
 )
 _bodies = select(records.c.key, records.c.body).filter_by(**OWN)
 _KEYED = Statement(_bodies.where(records.c.key == any_(bindparam("keys"))))
@@ -121,7 +116,7 @@ class Journal:
 
 class Journals:
     def __init__(self, database: Database, settings: Settings) -> None:
-        self.database, self._plans = database, settings.plans
+        self.database, self.plans = database, settings.plans
         self._announces_all = bool(settings.contacts.event_url)
         self.after_commit: list[Callable[[Journal], None]] = []
 
@@ -193,7 +188,7 @@ class Journals:
             if made and await tx.scalar(select(tombstones.c.session).filter_by(**journal.key)):
                 raise FailedPrecondition("the session that this request_id made was purged", "SESSION_PURGED")
             if made and given:
-                await _append(journal)
+                await _APPEND.run(tx, **journal.key, **_new_records(journal))
         session = _described(made) if made else await self.made_before(tenant, root.id, request_digest)
         if session is None:
             raise _name_taken(root.name)
@@ -208,33 +203,30 @@ class Journals:
     async def open(self, tenant: str, name: str) -> AsyncIterator[Journal]:
         async with self.database.transaction() as tx:
             root = await _root(tx, _LOCK, tenant, name)
-            journal = Journal(tx, tenant, root, self._announces_all or bool(root.channel_type), self._plans)
+            journal = Journal(tx, tenant, root, self._announces_all or bool(root.channel_type), self.plans)
             seen = journal.root.revision
             yield journal
-            if journal.unwritten:
+            if journal.unwritten or journal.accepted:
                 await _write(journal, seen)
-            if journal.accepted or journal.spent:
-                await usage.add(tx, tenant, root.id, journal.accepted, journal.spent)
         for listener in self.after_commit:
             listener(journal)
 
 
 async def _write(journal: Journal, seen: int) -> None:
-    root, now = journal.root, datetime.now(UTC)
-    root.update_time.FromDatetime(now)
-    values = {name: getattr(root, name) for name in ("id", *_MOVING)}
-    if not await _MOVE.run(journal.tx, tenant=journal.tenant, seen=seen, update_time=now, **values):
+    root = journal.root
+    if journal.unwritten:
+        root.update_time.GetCurrentTime()
+    values = {name: getattr(root, name) for name in _MOVING} | _new_records(journal)
+    values |= usage.to_add(journal.accepted, journal.spent) | journal.key
+    if not await _WRITE.run(journal.tx, seen=seen, update_time=root.update_time.ToDatetime(UTC), **values):
         raise Aborted(f"the session {root.id} changed under this call", "STALE_REVISION")
-    await _append(journal)
     if journal.announced:
         owed = insert(announcements).values(check_time=func.now() + ANNOUNCE_AGAIN)
         await journal.tx.execute(owed, [journal.key | {"seq": seq} for seq in journal.announced])
 
 
-async def _append(journal: Journal) -> None:
-    await _APPEND.run(
-        journal.tx, **journal.key, **{name: [row[name] for row in journal.unwritten] for name in _NEW}
-    )
+def _new_records(journal: Journal) -> dict[str, list[Any]]:
+    return {f"records_{name}": [row[name] for row in journal.unwritten] for name in _NEW}
 
 
 async def _row(connection: AsyncConnection, lookup: Mapping[bool, Statement], tenant: str, name: str) -> Any:

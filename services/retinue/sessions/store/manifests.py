@@ -1,34 +1,60 @@
 """Manifests, and the texts that they refer to, which a session stores once each."""
 
-from sqlalchemy import select, update
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy import Text, any_, bindparam, literal, select, update
+from sqlalchemy.dialects.postgresql import ARRAY, insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.api.sessions.v1 import manifests_pb2 as pb
 from retinue.core.errors import NotFound
 from retinue.runtime.database import Database
-from retinue.runtime.statements import Statement, given
-from retinue.sessions.store.journals import Journal
-from retinue.sessions.store.tables import OWN, manifest_texts, manifests, tombstones
+from retinue.runtime.statements import Statement, given, insert_columns
+from retinue.sessions.store.tables import OWN, manifest_texts, manifests, roots, tombstones
 
 _PLACE = ("turn", "step", "attempt")
-_PUT = Statement(insert(manifests).values(OWN | given(*_PLACE, "body")).on_conflict_do_nothing())
-_PUT_TEXT = Statement(
+# The lock keeps a purge from passing between the look at the root and the insert.
+_running = (
+    select(roots.c.tenant, roots.c.id)
+    .filter_by(tenant=OWN["tenant"], id=OWN["session"], active_turn=bindparam("turn"))
+    .with_for_update(read=True, key_share=True)
+    .cte()
+)
+_owner = {"tenant": _running.c.tenant, "session": _running.c.id}
+_row = _owner | given(*_PLACE, "body")
+_PUT = Statement(
+    select(_running).add_cte(
+        insert(manifests).from_select(list(_row), select(*_row.values())).on_conflict_do_nothing().cte(),
+        insert_columns(manifest_texts, _owner | {"quotes": literal([], ARRAY(Text))}, "id", "body")
+        .on_conflict_do_nothing()
+        .cte(),
+    )
+)
+_PUT_QUOTING = Statement(
     insert(manifest_texts).values(OWN | given("id", "body", "quotes")).on_conflict_do_nothing()
+)
+_PURGED = Statement(
+    select(tombstones.c.session)
+    .filter_by(**given("tenant"))
+    .where(tombstones.c.session == any_(bindparam("quoted")))
 )
 
 
-async def put(journal: Journal, request: pb.PutManifestRequest) -> None:
-    place = {name: getattr(request.manifest, name) for name in _PLACE}
-    await _PUT.run(journal.tx, **journal.key, **place, body=request.manifest.SerializeToString())
-    for name, text in request.texts.items():
-        quotes = list(request.quotes[name].sessions)
-        await _PUT_TEXT.run(journal.tx, **journal.key, id=name, body=text.encode(), quotes=quotes)
-    # A session may have been purged since it was recalled.
-    if quoted := {session for each in request.quotes.values() for session in each.sessions}:
-        purged = select(tombstones.c.session).filter_by(tenant=journal.tenant)
-        for session in (await journal.tx.scalars(purged.where(tombstones.c.session.in_(quoted)))).all():
-            await strike_quotes(journal.tx, journal.tenant, session)
+async def put(database: Database, tenant: str, request: pb.PutManifestRequest) -> bool:
+    """False if its turn is not running."""
+    key, manifest = dict(tenant=tenant, session=request.session), request.manifest
+    quoting = {name: list(each.sessions) for name, each in request.quotes.items() if name in request.texts}
+    plain = {name: text.encode() for name, text in request.texts.items() if name not in quoting}
+    values = {name: getattr(manifest, name) for name in _PLACE} | key | {"body": manifest.SerializeToString()}
+    async with database.transaction() if quoting else database.connection() as tx:
+        if not await _PUT.first(
+            tx, **values, manifest_texts_id=list(plain), manifest_texts_body=list(plain.values())
+        ):
+            return False
+        for name, sessions in quoting.items():
+            await _PUT_QUOTING.run(tx, **key, id=name, body=request.texts[name].encode(), quotes=sessions)
+            # A session may have been purged since it was recalled.
+            for purged in await _PURGED.all(tx, tenant=tenant, quoted=sessions):
+                await strike_quotes(tx, tenant, purged.session)
+    return True
 
 
 async def strike_quotes(tx: AsyncConnection, tenant: str, session: str) -> None:

@@ -2,31 +2,47 @@
 
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import Integer, bindparam, case, delete, func, select, update
+from sqlalchemy import Integer, any_, bindparam, case, delete, func, select, update
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.api.common.v1.parts_pb2 import ToolResult
 from retinue.api.sessions.v1 import turns_pb2 as pb
-from retinue.api.sessions.v1.journal_pb2 import Provenance, Record, TrustClass, TurnEnded
+from retinue.api.sessions.v1.journal_pb2 import Provenance, Record, TurnEnded
 from retinue.core.errors import Aborted
-from retinue.runtime.statements import Statement
+from retinue.runtime.statements import Statement, given
 from retinue.sessions.domain import endings
 from retinue.sessions.domain.keys import key_of
 from retinue.sessions.store import inbox, plans, waits
 from retinue.sessions.store.journals import AnyRow, Journal
-from retinue.sessions.store.tables import OWN, turns
+from retinue.sessions.store.tables import OWN, records, roots, turns
 
 _step, _own = bindparam("step", type_=Integer), update(turns).filter_by(**OWN)
 _DESCRIBE = Statement(select(turns).filter_by(**OWN))
 _BEGIN = Statement(
-    _own.values(snapshot=func.coalesce(turns.c.snapshot, bindparam("proposed"))).returning(turns.c.snapshot)
+    _own.filter_by(**given("turn"))
+    .values(snapshot=func.coalesce(turns.c.snapshot, bindparam("proposed")))
+    .returning(turns.c.snapshot)
 )
-_BEGIN_STEP = Statement(
-    _own.filter_by(cancel_reason="")
+_attempt = (
+    _own.filter_by(**given("turn"), cancel_reason="")
     .where(turns.c.replied_step < _step)
     .values(step=_step, attempt=case((turns.c.step == _step, turns.c.attempt + 1), else_=1))
-    .returning(turns.c.attempt)
 )
-_REPLIED = Statement(_own.values(replied_step=turns.c.step))
+_head = select(roots.c.head_seq).filter_by(tenant=OWN["tenant"], id=OWN["session"]).scalar_subquery()
+_BEGIN_STEP = Statement(_attempt.returning(turns.c.attempt))
+_BEGIN_PLAIN_STEP = Statement(
+    _attempt.where(~inbox.STEERING.exists()).returning(turns.c.attempt, _head.label("head_seq"))
+)
+_taken = select(records.c.key).filter_by(**OWN).where(records.c.key == any_(bindparam("keys")))
+_ADMIT = Statement(
+    _own.values(replied_step=func.greatest(turns.c.replied_step, bindparam("replies_to"))).returning(
+        turns.c.step,
+        turns.c.attempt,
+        turns.c.replied_step,
+        turns.c.trust,
+        func.array(_taken.scalar_subquery()).label("taken"),
+    )
+)
 _END = Statement(delete(turns).filter_by(**OWN).returning(turns.c.first_seq, turns.c.trust))
 
 
@@ -39,16 +55,29 @@ async def sender_of(journal: Journal) -> Provenance:
     return Provenance.FromString((await describe(journal)).sender)
 
 
-async def begin(journal: Journal, snapshot: pb.TurnSnapshot) -> pb.TurnSnapshot:
-    row = await _BEGIN.first(journal.tx, **journal.key, proposed=snapshot.SerializeToString())
-    return pb.TurnSnapshot.FromString(row.snapshot)
+async def begin(
+    connection: AsyncConnection, tenant: str, request: pb.BeginTurnRequest
+) -> pb.TurnSnapshot | None:
+    """The snapshot that holds, or None if the turn is not running."""
+    key = dict(tenant=tenant, session=request.key.session, turn=request.key.turn)
+    row = await _BEGIN.first(connection, **key, proposed=request.snapshot.SerializeToString())
+    return pb.TurnSnapshot.FromString(row.snapshot) if row else None
+
+
+async def begin_plain_step(
+    connection: AsyncConnection, tenant: str, request: pb.BeginStepRequest
+) -> pb.BeginStepResponse | None:
+    """Most steps add nothing to the journal, and need not lock it. None if this one must."""
+    key = dict(tenant=tenant, session=request.key.session, turn=request.key.turn)
+    row = await _BEGIN_PLAIN_STEP.first(connection, **key, step=request.step)
+    return pb.BeginStepResponse(attempt=row.attempt, head_seq=row.head_seq) if row else None
 
 
 async def begin_step(journal: Journal, step: int) -> pb.BeginStepResponse:
     # A turn's first call is always made, since its message was accepted.
     if step > 1 and await plans.is_out_of_tokens(journal) and (await describe(journal)).replied_step < step:
         return pb.BeginStepResponse(head_seq=journal.root.head_seq, out_of_tokens=True)
-    begun = await _BEGIN_STEP.first(journal.tx, **journal.key, step=step)
+    begun = await _BEGIN_STEP.first(journal.tx, **journal.key, turn=journal.root.active_turn, step=step)
     if begun is None:
         cancel_reason = (await describe(journal)).cancel_reason
         return pb.BeginStepResponse(head_seq=journal.root.head_seq, cancel_reason=cancel_reason)
@@ -56,16 +85,17 @@ async def begin_step(journal: Journal, step: int) -> pb.BeginStepResponse:
     return pb.BeginStepResponse(attempt=begun.attempt, head_seq=journal.root.head_seq)
 
 
-async def append(journal: Journal, given: Sequence[Record]) -> list[Record]:
-    """Those of `given` that were new."""
-    for record in given:
+async def append(journal: Journal, sent: Sequence[Record]) -> list[Record]:
+    """Those of `sent` that were new."""
+    for record in sent:
         record.turn = journal.root.active_turn
-    by_key = {key_of(record): record for record in given}
-    taken = await journal.keyed(list(by_key))
-    new = [record for key, record in by_key.items() if key not in taken]
-    trust = await _admit(journal, new)
+    by_key = {key_of(record): record for record in sent}
+    replies_to = max((record.step for record in sent if record.HasField("assistant_message")), default=0)
+    turn = await _ADMIT.first(journal.tx, **journal.key, keys=list(by_key), replies_to=replies_to)
+    new = [record for key, record in by_key.items() if key not in turn.taken]
     for record in new:
-        record.provenance.trust = record.provenance.trust or trust
+        _require_latest(turn, record)
+        record.provenance.trust = record.provenance.trust or turn.trust
         journal.append(record)
         await waits.open_for(journal, record)
     return new
@@ -77,23 +107,17 @@ async def records_of(journal: Journal) -> list[Record]:
 
 async def end(journal: Journal, ended: TurnEnded, known: Mapping[int, ToolResult]) -> None:
     turn = await _END.first(journal.tx, **journal.key)
-    records = await journal.since(turn.first_seq)
-    await waits.close_all(journal, records)
-    for record in endings.closing_records(journal.root.active_turn, records, ended, known):
+    own = await journal.since(turn.first_seq)
+    await waits.close_all(journal, own)
+    for record in endings.closing_records(journal.root.active_turn, own, ended, known):
         record.provenance.trust = turn.trust
         journal.append(record)
     await inbox.start_next(journal)
 
 
-async def _admit(journal: Journal, new: Sequence[Record]) -> TrustClass.ValueType:
-    """Refuse what an attempt writes after a later one has begun. Returns the turn's trust class."""
-    turn = await describe(journal)
-    for record in new:
-        for stamped in {"assistant_message", "context_reduced"} & {record.WhichOneof("kind")}:
-            is_latest = (record.step, getattr(record, stamped).attempt) == (turn.step, turn.attempt)
-            if not is_latest or turn.replied_step >= record.step:
-                raise Aborted("a later attempt at this model call has begun", "STALE_ATTEMPT")
-    if any(record.HasField("assistant_message") for record in new):
-        await _REPLIED.run(journal.tx, **journal.key)
-    trust: TrustClass.ValueType = turn.trust
-    return trust
+def _require_latest(turn: AnyRow, record: Record) -> None:
+    """Refuse what an attempt writes after a later one has begun, or after the step's reply."""
+    for stamped in {"assistant_message", "context_reduced"} & {record.WhichOneof("kind")}:
+        is_latest = (record.step, getattr(record, stamped).attempt) == (turn.step, turn.attempt)
+        if not is_latest or (stamped == "context_reduced" and turn.replied_step >= record.step):
+            raise Aborted("a later attempt at this model call has begun", "STALE_ATTEMPT")

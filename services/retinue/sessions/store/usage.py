@@ -4,36 +4,33 @@ from collections.abc import Mapping
 from datetime import UTC, date, datetime
 
 from sqlalchemy import func, select
-from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.api.common.v1.parts_pb2 import Usage
 from retinue.api.sessions.v1 import tenants_pb2 as pb
 from retinue.core.errors import InvalidArgument
-from retinue.runtime.statements import Statement, given
+from retinue.runtime.statements import given, insert_columns
 from retinue.sessions.domain.quotas import Spent
 from retinue.sessions.store.tables import OWN, TOKENS, turns, usage
 
 MAX_ROWS = 10_000
 _COUNTS = ("turns", *TOKENS)
-_row = insert(usage).values(OWN | given("day", "model", *_COUNTS))
-_ADD = Statement(
-    _row.on_conflict_do_update(
-        index_elements=usage.primary_key, set_={name: usage.c[name] + _row.excluded[name] for name in _COUNTS}
-    )
+_rows = insert_columns(usage, OWN | given("day"), "model", *_COUNTS)
+ADD = _rows.on_conflict_do_update(
+    index_elements=usage.primary_key, set_={name: usage.c[name] + _rows.excluded[name] for name in _COUNTS}
 )
 
 
-async def add(
-    tx: AsyncConnection, tenant: str, session: str, accepted: int, by_model: Mapping[str, Usage]
-) -> None:
-    """Accepted messages are counted under no model."""
-    key = dict(tenant=tenant, day=_today(), session=session)
-    rows = [key | {"model": "", "turns": accepted} | dict.fromkeys(TOKENS, 0)] * bool(accepted)
-    for model, used in by_model.items():
-        rows.append(key | {"model": model, "turns": 0} | {name: getattr(used, name) for name in TOKENS})
-    for row in rows:
-        await _ADD.run(tx, **row)
+def to_add(accepted: int, by_model: Mapping[str, Usage]) -> dict[str, object]:
+    """The values for ADD. Accepted messages are counted under no model."""
+    used = {"": Usage(), **by_model} if accepted else by_model
+    lists = {f"usage_{name}": [getattr(each, name) for each in used.values()] for name in TOKENS}
+    return dict(
+        day=_today(),
+        usage_model=list(used),
+        usage_turns=[0 if model else accepted for model in used],
+        **lists,
+    )
 
 
 async def spent_today(tx: AsyncConnection, tenant: str) -> Spent:
