@@ -19,6 +19,8 @@ from tests.support.stack import ROOT
 DOCS = ROOT / "docs"
 # What a page's `sh` blocks print as one script, and what each of its `python` blocks prints.
 SHELL = {
+    "agents": ["quick-reviewer@1 created", "tools: [read_file, list_files, search_files]", "Done."],
+    "graphs": ["slogan@1 created", 'n1 -->|"good is true"| n2'],
     "api": ['"turn_started"', '"value": "Hello"', '"TURN_STATUS_COMPLETED"', "rpc SubmitMessage"],
     "sessions": ["trip", "Erased."],
     "tools": ["Hello, file."],
@@ -29,6 +31,7 @@ SHELL = {
     "histories": ["WorkflowExecutionStarted"],
 }
 PYTHON = {
+    "agents": ["lead.yaml 2 extends unknown agent 'enginer'; did you mean 'engineer'?"],
     "api": ["Done.", "completed Done.", "Done.", "SESSION_NOT_FOUND"],
     "sessions": ['{"urgent": true}', "b'north'\ncompleted"],
     "tools": ['"status": "shipped"', "not approved. Not on a Friday."],

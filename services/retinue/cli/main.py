@@ -6,6 +6,7 @@ import sys
 import typer
 
 from retinue.cli.commands import (
+    agents,
     approvals,
     ask,
     auth,
@@ -13,6 +14,7 @@ from retinue.cli.commands import (
     chat,
     contacts,
     doctor,
+    graphs,
     memory,
     providers,
     serve,
@@ -49,7 +51,20 @@ for command in (
     auth.logout,
 ):
     app.command()(command)
-for group in (sessions, turns, workspace, approvals, memory, contacts, auth, token, tenant, providers):
+for group in (
+    sessions,
+    turns,
+    agents,
+    graphs,
+    workspace,
+    approvals,
+    memory,
+    contacts,
+    auth,
+    token,
+    tenant,
+    providers,
+):
     app.add_typer(group.app)
 
 

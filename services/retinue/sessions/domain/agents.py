@@ -1,28 +1,45 @@
-"""The agents that every tenant has, and what makes a definition or a turn's options valid."""
+"""The agents that every tenant has, how a session names one, and what makes a turn's options valid."""
 
 from collections import Counter
+from importlib.resources import files
 
 from retinue.api.sessions.v1.agents_pb2 import Agent
+from retinue.api.sessions.v1.definitions_pb2 import DefinitionFile, DefinitionSummary
 from retinue.api.sessions.v1.sessions_pb2 import TurnOptions
+from retinue.core.definitions.documents import refusal
+from retinue.core.definitions.reading import read
 from retinue.core.errors import InvalidArgument
 from retinue.core.schemas import check_schema
 
 DEFAULT_AGENT = "assistant"
-BUILT_IN = {
-    DEFAULT_AGENT: Agent(
-        name=DEFAULT_AGENT,
-        instructions=(
-            "You are a capable, direct assistant. Use your tools when a request needs them, and answer "
-            "plainly when it does not. Read a file before you change it. If a tool fails or is refused, "
-            "say so; never claim work that was not done."
-        ),
+
+
+def _built_in() -> dict[str, Agent]:
+    source = files("retinue.sessions.domain") / "built_in.yaml"
+    documents, problems = read([DefinitionFile(name=source.name, text=source.read_text(encoding="utf-8"))])
+    if problems:
+        raise refusal(problems)
+    return {each.agent.name: each.agent for each in documents}
+
+
+BUILT_IN = _built_in()
+
+
+def name_and_pin(reference: str) -> tuple[str, int | None]:
+    """`triage@3` is revision 3 of `triage`."""
+    name, _, revision = reference.partition("@")
+    return name, int(revision) if revision else None
+
+
+def summary_of(agent: Agent) -> DefinitionSummary:
+    return DefinitionSummary(
+        name=agent.name,
+        revision=agent.revision,
+        description=agent.description,
+        is_graph=agent.HasField("graph"),
+        installation_wide=agent.installation_wide,
+        extends=agent.extends,
     )
-}
-
-
-def check_agent(agent: Agent) -> None:
-    if agent.output_schema:
-        check_schema(agent.output_schema, "output_schema")
 
 
 def check_options(options: TurnOptions) -> None:

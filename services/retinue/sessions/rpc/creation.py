@@ -10,10 +10,11 @@ from retinue.api.sessions.v1.journal_pb2 import Record
 from retinue.clients.content import CHUNK_BYTES
 from retinue.clients.peers import Peers
 from retinue.core import scopes
-from retinue.core.errors import FailedPrecondition, ResourceExhausted
+from retinue.core.errors import FailedPrecondition, ResourceExhausted, Unimplemented
 from retinue.core.ids import SESSION_PREFIX, id_for_request
 from retinue.runtime.tokens import Caller
 from retinue.sessions.domain import history, inputs, roots, transfer
+from retinue.sessions.domain.agents import name_and_pin
 from retinue.sessions.rpc.intake import Intake, provenance
 from retinue.sessions.store import agents
 from retinue.sessions.store.journals import Journals
@@ -95,6 +96,17 @@ class Creation:
                 GetWorkspaceRequest(workspace=options.workspace)
             )
 
+    async def _check_agent(self, tenant: str, reference: str) -> None:
+        name, pin = name_and_pin(reference)
+        async with self._journals.database.connection() as connection:
+            agent = await agents.get(connection, tenant, reference)
+            latest = await agents.get(connection, tenant, name) if pin else agent
+        if latest.installation_wide and not agent.installation_wide:
+            message = f"{reference} has given way to an installation-wide {name}; use that"
+            raise FailedPrecondition(message, "AGENT_REPLACED")
+        if agent.HasField("graph"):
+            raise Unimplemented(f"{name} is a graph, which this release stores and draws but does not run")
+
     async def _make(
         self,
         caller: Caller,
@@ -104,8 +116,7 @@ class Creation:
         records: Sequence[Record],
     ) -> pb.Session:
         root = roots.new_root(id_for_request(SESSION_PREFIX, caller.tenant, request_id), options)
-        async with self._journals.database.connection() as connection:
-            await agents.get(connection, caller.tenant, root.agent)
+        await self._check_agent(caller.tenant, root.agent)
         if records:
             # Content is held before the root exists, so the refusals that can be foreseen come first.
             if made := await self._journals.made_before(caller.tenant, root.id, digest):

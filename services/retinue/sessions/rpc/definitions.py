@@ -1,13 +1,17 @@
 """The handlers of AgentService and TenantService: what a tenant sets up ahead of its sessions."""
 
+import asyncio
 from collections.abc import Collection
 
-from retinue.api.sessions.v1 import agents_pb2, tenants_pb2
+from retinue.api.sessions.v1 import agents_pb2, definitions_pb2, tenants_pb2
 from retinue.core import scopes
+from retinue.core.definitions.documents import Document, refusal
+from retinue.core.definitions.reading import read
 from retinue.core.errors import InvalidArgument
 from retinue.runtime.database import Database
 from retinue.runtime.tokens import Caller
-from retinue.sessions.domain.agents import check_agent
+from retinue.sessions.domain.agents import summary_of
+from retinue.sessions.domain.revisions import Outcome
 from retinue.sessions.domain.roots import check_time_zone
 from retinue.sessions.store import agents, tenants, usage
 
@@ -19,23 +23,46 @@ class Definitions:
     async def ApplyAgent(
         self, request: agents_pb2.ApplyAgentRequest, caller: Caller
     ) -> agents_pb2.ApplyAgentResponse:
-        check_agent(request.agent)
-        return agents_pb2.ApplyAgentResponse(
-            agent=await agents.apply(self._database, caller.tenant, request.agent)
-        )
+        outcome = await agents.apply(self._database, caller.tenant, [Document(request.agent)])
+        if outcome.problems:
+            raise refusal(outcome.problems)
+        agent = outcome.latest[request.agent.name]
+        agent.ClearField("written")
+        return agents_pb2.ApplyAgentResponse(agent=agent)
+
+    async def ApplyDefinitions(
+        self, request: definitions_pb2.ApplyDefinitionsRequest, caller: Caller
+    ) -> definitions_pb2.ApplyDefinitionsResponse:
+        outcome = await self._apply(request, caller, dry_run=False)
+        if outcome.problems:
+            raise refusal(outcome.problems)
+        return definitions_pb2.ApplyDefinitionsResponse(changes=outcome.changes, warnings=outcome.warnings)
+
+    async def CheckDefinitions(
+        self, request: definitions_pb2.CheckDefinitionsRequest, caller: Caller
+    ) -> definitions_pb2.CheckDefinitionsResponse:
+        outcome = await self._apply(request.apply, caller, dry_run=True)
+        return definitions_pb2.CheckDefinitionsResponse(problems=outcome.problems, changes=outcome.changes)
 
     async def GetAgent(
         self, request: agents_pb2.GetAgentRequest, caller: Caller
     ) -> agents_pb2.GetAgentResponse:
         async with self._database.connection() as connection:
             return agents_pb2.GetAgentResponse(
-                agent=await agents.get(connection, caller.tenant, request.name)
+                agent=await agents.stored(connection, caller.tenant, request.name)
             )
 
     async def ListAgents(
         self, request: agents_pb2.ListAgentsRequest, caller: Caller
     ) -> agents_pb2.ListAgentsResponse:
-        return agents_pb2.ListAgentsResponse(names=await agents.names(self._database, caller.tenant))
+        async with self._database.connection() as connection:
+            if not request.with_summaries:
+                return agents_pb2.ListAgentsResponse(names=await agents.names(connection, caller.tenant))
+            latest = await agents.latest(connection, caller.tenant)
+        names = sorted(latest)
+        return agents_pb2.ListAgentsResponse(
+            names=names, definitions=[summary_of(latest[name]) for name in names]
+        )
 
     async def GetTenantSettings(
         self, request: tenants_pb2.GetTenantSettingsRequest, caller: Caller
@@ -63,3 +90,14 @@ class Definitions:
     ) -> tenants_pb2.GetUsageResponse:
         async with self._database.connection() as connection:
             return await usage.report(connection, caller.tenant, request)
+
+    async def _apply(
+        self, request: definitions_pb2.ApplyDefinitionsRequest, caller: Caller, *, dry_run: bool
+    ) -> Outcome:
+        if request.installation_wide:
+            caller.require(scopes.OPERATOR)
+        documents, problems = await asyncio.to_thread(read, request.files)
+        if problems:
+            return Outcome(problems=problems)
+        owner = agents.INSTALLATION if request.installation_wide else caller.tenant
+        return await agents.apply(self._database, owner, documents, dry_run=dry_run)

@@ -1,43 +1,115 @@
-"""Agent definitions, each change a new revision."""
+"""Agents and graphs, each change a new revision.
 
-from sqlalchemy import func, insert, select
+An installation-wide revision is numbered above any tenant's of that name, and no tenant may add to
+the name afterwards. So among a tenant's rows and the installation's, the highest revision holds.
+"""
+
+import asyncio
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, LargeBinary, func, insert, literal, or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.api.sessions.v1.agents_pb2 import Agent
+from retinue.core.definitions.documents import Document
 from retinue.core.errors import NotFound
+from retinue.core.flaws import nearest
 from retinue.runtime.database import Database
-from retinue.sessions.domain.agents import BUILT_IN
+from retinue.runtime.tokens import ANY_TENANT
+from retinue.sessions.domain import revisions
+from retinue.sessions.domain.agents import BUILT_IN, name_and_pin
+from retinue.sessions.domain.revisions import Outcome
 from retinue.sessions.store.tables import agents
 
+# The owner of what is installation-wide. No tenant can have this name.
+INSTALLATION = ANY_TENANT
 
-async def get(connection: AsyncConnection, tenant: str, name: str) -> Agent:
-    agent = await _latest(connection, tenant, name) or BUILT_IN.get(name)
-    if agent is None:
-        raise NotFound(f"there is no agent {name}", "AGENT_NOT_FOUND")
+
+async def get(connection: AsyncConnection, tenant: str, reference: str) -> Agent:
+    """What a turn runs by, for `name` or `name@revision`."""
+    agent = await stored(connection, tenant, reference)
+    agent.ClearField("written")
     return agent
 
 
-async def names(database: Database, tenant: str) -> list[str]:
-    async with database.connection() as connection:
-        own = await connection.scalars(select(agents.c.name).filter_by(tenant=tenant).distinct())
-    return sorted({*own, *BUILT_IN})
+async def stored(connection: AsyncConnection, tenant: str, reference: str) -> Agent:
+    name, pin = name_and_pin(reference)
+    query = select(agents.c.body).where(_seen_by(tenant)).filter_by(name=name)
+    query = query.filter_by(revision=pin) if pin else query.order_by(agents.c.revision.desc()).limit(1)
+    if body := await connection.scalar(query):
+        return Agent.FromString(body)
+    if name in BUILT_IN and not pin:
+        return Agent.FromString(BUILT_IN[name].SerializeToString())
+    known = await names(connection, tenant)
+    if name in known:
+        raise NotFound(f"{name} has no revision {pin}", "AGENT_NOT_FOUND")
+    hint = f"; did you mean {close}?" if (close := nearest(name, known)) else ""
+    raise NotFound(f"there is no agent {name}{hint}", "AGENT_NOT_FOUND")
 
 
-async def apply(database: Database, tenant: str, agent: Agent) -> Agent:
+async def names(connection: AsyncConnection, tenant: str) -> list[str]:
+    found = await connection.scalars(select(agents.c.name).where(_seen_by(tenant)).distinct())
+    return sorted({*found, *BUILT_IN})
+
+
+async def latest(connection: AsyncConnection, tenant: str) -> dict[str, Agent]:
+    query = select(agents.c.body).where(_seen_by(tenant)).distinct(agents.c.name)
+    bodies = await connection.scalars(query.order_by(agents.c.name, agents.c.revision.desc()))
+    return BUILT_IN | {agent.name: agent for agent in map(Agent.FromString, bodies)}
+
+
+async def apply(
+    database: Database, owner: str, documents: Sequence[Document], *, dry_run: bool = False
+) -> Outcome:
+    everywhere = owner == INSTALLATION
     async with database.transaction() as tx:
-        await tx.execute(select(func.pg_advisory_xact_lock(func.hashtext(tenant), func.hashtext(agent.name))))
-        latest = await _latest(tx, tenant, agent.name)
-        agent.revision = latest.revision if latest else 0
-        if agent != latest:
-            agent.revision += 1
-            row = dict(
-                tenant=tenant, name=agent.name, revision=agent.revision, body=agent.SerializeToString()
-            )
-            await tx.execute(insert(agents), row)
-    return agent
+        if not dry_run:
+            await _lock(tx, owner)
+        used = await _highest_revisions(tx, documents) if everywhere else {}
+        seen = await latest(tx, owner)
+        outcome = await asyncio.to_thread(revisions.apply, documents, seen, everywhere, used)
+        if outcome.new and not dry_run:
+            await _add(tx, owner, outcome.new)
+            if everywhere:
+                outcome.warnings = await _pass_on(tx, {agent.name for agent in outcome.new})
+    return outcome
 
 
-async def _latest(connection: AsyncConnection, tenant: str, name: str) -> Agent | None:
-    query = select(agents.c.body).filter_by(tenant=tenant, name=name).order_by(agents.c.revision.desc())
-    body = await connection.scalar(query.limit(1))
-    return Agent.FromString(body) if body else None
+def _seen_by(tenant: str) -> ColumnElement[bool]:
+    return agents.c.tenant.in_((tenant, INSTALLATION))
+
+
+async def _lock(tx: AsyncConnection, owner: str) -> None:
+    """A tenant's apply excludes its others, and an operator's excludes all."""
+    table = func.hashtext(agents.name)
+    if owner != INSTALLATION:
+        await tx.execute(select(func.pg_advisory_xact_lock_shared(table, func.hashtext(INSTALLATION))))
+    await tx.execute(select(func.pg_advisory_xact_lock(table, func.hashtext(owner))))
+
+
+async def _highest_revisions(tx: AsyncConnection, documents: Sequence[Document]) -> dict[str, int]:
+    wanted = agents.c.name.in_({each.agent.name for each in documents})
+    query = select(agents.c.name, func.max(agents.c.revision)).where(wanted).group_by(agents.c.name)
+    return dict((await tx.execute(query)).all())
+
+
+async def _add(tx: AsyncConnection, owner: str, new: Sequence[Agent]) -> None:
+    rows = [
+        dict(tenant=owner, name=each.name, revision=each.revision, body=each.SerializeToString())
+        for each in new
+    ]
+    if rows:
+        await tx.execute(insert(agents), rows)
+
+
+async def _pass_on(tx: AsyncConnection, changed: set[str]) -> list[str]:
+    # A body holds its `extends` as these very bytes, which spares reading every tenant's definitions.
+    marks = (literal(Agent(extends=name).SerializeToString(), LargeBinary) for name in changed)
+    may_extend = or_(*(func.pg_catalog.position(agents.c.body, mark) > 0 for mark in marks))
+    query = select(agents.c.tenant).where(agents.c.tenant != INSTALLATION, may_extend).distinct()
+    warnings = []
+    for tenant in await tx.scalars(query):
+        followed = await asyncio.to_thread(revisions.follow, await latest(tx, tenant), changed)
+        await _add(tx, tenant, followed.new)
+        warnings += [f"in the tenant {tenant}, {each}" for each in followed.warnings]
+    return warnings

@@ -45,10 +45,11 @@ def snapshot_of(
         own_tools.UPDATE_TODOS,
         *[own_tools.MEMORY_SEARCH] * recalls,
     ]
+    named = agent.tools.names if agent.HasField("tools") else ["*"]
     tools = {
         tool.name: tool
         for tool in built_in
-        if (tool.name in agent.tools.names if agent.HasField("tools") else not tool.only_if_named)
+        if tool.name in named or ("*" in named and not tool.only_if_named)
     }
     for tool in sorted(options.client_tools, key=lambda each: each.spec.name):
         tools[tool.spec.name] = tool.spec

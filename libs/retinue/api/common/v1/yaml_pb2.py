@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import descriptor_pb2 as google_dot_protobuf_dot_descriptor__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n retinue/api/common/v1/yaml.proto\x12\x15retinue.api.common.v1\x1a google/protobuf/descriptor.proto\"Z\n\x08YamlForm\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x11\n\tshorthand\x18\x02 \x01(\x08\x12\x0c\n\x04json\x18\x03 \x01(\x08\x12\x0e\n\x06inline\x18\x04 \x01(\x08\x12\x10\n\x08\x61ssigned\x18\x05 \x01(\x08:N\n\x04yaml\x12\x1d.google.protobuf.FieldOptions\x18\xa2\x96\x03 \x01(\x0b\x32\x1f.retinue.api.common.v1.YamlFormb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n retinue/api/common/v1/yaml.proto\x12\x15retinue.api.common.v1\x1a google/protobuf/descriptor.proto\"o\n\x08YamlForm\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x11\n\tshorthand\x18\x02 \x01(\x08\x12\x0c\n\x04json\x18\x03 \x01(\x08\x12\x0e\n\x06inline\x18\x04 \x01(\x08\x12\x10\n\x08\x61ssigned\x18\x05 \x01(\x08\x12\x13\n\x0bone_or_many\x18\x06 \x01(\x08:N\n\x04yaml\x12\x1d.google.protobuf.FieldOptions\x18\xa2\x96\x03 \x01(\x0b\x32\x1f.retinue.api.common.v1.YamlFormb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,5 +33,5 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'retinue.api.common.v1.yaml_
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_YAMLFORM']._serialized_start=93
-  _globals['_YAMLFORM']._serialized_end=183
+  _globals['_YAMLFORM']._serialized_end=204
 # @@protoc_insertion_point(module_scope)

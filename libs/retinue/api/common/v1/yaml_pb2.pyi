@@ -29,6 +29,7 @@ class YamlForm(_message.Message):
     JSON_FIELD_NUMBER: _builtins.int
     INLINE_FIELD_NUMBER: _builtins.int
     ASSIGNED_FIELD_NUMBER: _builtins.int
+    ONE_OR_MANY_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     """Its key, if not the field's name."""
     shorthand: _builtins.bool
@@ -39,6 +40,8 @@ class YamlForm(_message.Message):
     """The fields of this message are written among its parent's."""
     assigned: _builtins.bool
     """The service sets it, so it is not written at all."""
+    one_or_many: _builtins.bool
+    """A list of one may be written without brackets."""
     def __init__(
         self,
         *,
@@ -47,10 +50,11 @@ class YamlForm(_message.Message):
         json: _builtins.bool = ...,
         inline: _builtins.bool = ...,
         assigned: _builtins.bool = ...,
+        one_or_many: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assigned", b"assigned", "inline", b"inline", "json", b"json", "key", b"key", "shorthand", b"shorthand"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assigned", b"assigned", "inline", b"inline", "json", b"json", "key", b"key", "one_or_many", b"one_or_many", "shorthand", b"shorthand"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

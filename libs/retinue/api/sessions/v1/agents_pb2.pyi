@@ -255,7 +255,7 @@ class Agent(_message.Message):
 
     @_builtins.property
     def tools(self) -> Global___ToolNames:
-        """The built-in tools that it gets; unset means all."""
+        """The tools that it gets. `*`, or no list, means all but those that are offered only by name."""
 
     @_builtins.property
     def aliases(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:

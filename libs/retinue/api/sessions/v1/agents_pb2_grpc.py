@@ -4,6 +4,7 @@ import grpc
 import warnings
 
 from retinue.api.sessions.v1 import agents_pb2 as retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2
+from retinue.api.sessions.v1 import definitions_pb2 as retinue_dot_api_dot_sessions_dot_v1_dot_definitions__pb2
 
 GRPC_GENERATED_VERSION = '1.76.0'
 GRPC_VERSION = grpc.__version__
@@ -40,6 +41,16 @@ class AgentServiceStub(object):
                 request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.ApplyAgentRequest.SerializeToString,
                 response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.ApplyAgentResponse.FromString,
                 _registered_method=True)
+        self.ApplyDefinitions = channel.unary_unary(
+                '/retinue.api.sessions.v1.AgentService/ApplyDefinitions',
+                request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_definitions__pb2.ApplyDefinitionsRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_definitions__pb2.ApplyDefinitionsResponse.FromString,
+                _registered_method=True)
+        self.CheckDefinitions = channel.unary_unary(
+                '/retinue.api.sessions.v1.AgentService/CheckDefinitions',
+                request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_definitions__pb2.CheckDefinitionsRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_definitions__pb2.CheckDefinitionsResponse.FromString,
+                _registered_method=True)
         self.GetAgent = channel.unary_unary(
                 '/retinue.api.sessions.v1.AgentService/GetAgent',
                 request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.GetAgentRequest.SerializeToString,
@@ -58,6 +69,20 @@ class AgentServiceServicer(object):
 
     def ApplyAgent(self, request, context):
         """Stores a new revision of an agent, unless it equals the latest. Running turns are not affected.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ApplyDefinitions(self, request, context):
+        """Stores the definitions in YAML files, all or none. A refusal names the first problems.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckDefinitions(self, request, context):
+        """Says what ApplyDefinitions would change, or each problem with its place, and stores nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -84,6 +109,16 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     servicer.ApplyAgent,
                     request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.ApplyAgentRequest.FromString,
                     response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.ApplyAgentResponse.SerializeToString,
+            ),
+            'ApplyDefinitions': grpc.unary_unary_rpc_method_handler(
+                    servicer.ApplyDefinitions,
+                    request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_definitions__pb2.ApplyDefinitionsRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_definitions__pb2.ApplyDefinitionsResponse.SerializeToString,
+            ),
+            'CheckDefinitions': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckDefinitions,
+                    request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_definitions__pb2.CheckDefinitionsRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_definitions__pb2.CheckDefinitionsResponse.SerializeToString,
             ),
             'GetAgent': grpc.unary_unary_rpc_method_handler(
                     servicer.GetAgent,
@@ -124,6 +159,60 @@ class AgentService(object):
             '/retinue.api.sessions.v1.AgentService/ApplyAgent',
             retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.ApplyAgentRequest.SerializeToString,
             retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.ApplyAgentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ApplyDefinitions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.sessions.v1.AgentService/ApplyDefinitions',
+            retinue_dot_api_dot_sessions_dot_v1_dot_definitions__pb2.ApplyDefinitionsRequest.SerializeToString,
+            retinue_dot_api_dot_sessions_dot_v1_dot_definitions__pb2.ApplyDefinitionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckDefinitions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.sessions.v1.AgentService/CheckDefinitions',
+            retinue_dot_api_dot_sessions_dot_v1_dot_definitions__pb2.CheckDefinitionsRequest.SerializeToString,
+            retinue_dot_api_dot_sessions_dot_v1_dot_definitions__pb2.CheckDefinitionsResponse.FromString,
             options,
             channel_credentials,
             insecure,

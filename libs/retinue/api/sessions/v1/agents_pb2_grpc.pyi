@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from grpc import aio as _aio
 from retinue.api.sessions.v1 import agents_pb2 as _agents_pb2
+from retinue.api.sessions.v1 import definitions_pb2 as _definitions_pb2
 import abc as _abc_1
 import grpc as _grpc
 import sys
@@ -35,6 +36,10 @@ class AgentServiceStub:
     def __new__(cls, channel: _aio.Channel) -> AgentServiceAsyncStub: ...
     ApplyAgent: _grpc.UnaryUnaryMultiCallable[_agents_pb2.ApplyAgentRequest, _agents_pb2.ApplyAgentResponse]
     """Stores a new revision of an agent, unless it equals the latest. Running turns are not affected."""
+    ApplyDefinitions: _grpc.UnaryUnaryMultiCallable[_definitions_pb2.ApplyDefinitionsRequest, _definitions_pb2.ApplyDefinitionsResponse]
+    """Stores the definitions in YAML files, all or none. A refusal names the first problems."""
+    CheckDefinitions: _grpc.UnaryUnaryMultiCallable[_definitions_pb2.CheckDefinitionsRequest, _definitions_pb2.CheckDefinitionsResponse]
+    """Says what ApplyDefinitions would change, or each problem with its place, and stores nothing."""
     GetAgent: _grpc.UnaryUnaryMultiCallable[_agents_pb2.GetAgentRequest, _agents_pb2.GetAgentResponse]
     """Returns a revision of an agent or a graph, with what it inherits."""
     ListAgents: _grpc.UnaryUnaryMultiCallable[_agents_pb2.ListAgentsRequest, _agents_pb2.ListAgentsResponse]
@@ -47,6 +52,10 @@ class AgentServiceAsyncStub(AgentServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     ApplyAgent: _aio.UnaryUnaryMultiCallable[_agents_pb2.ApplyAgentRequest, _agents_pb2.ApplyAgentResponse]  # type: ignore[assignment]
     """Stores a new revision of an agent, unless it equals the latest. Running turns are not affected."""
+    ApplyDefinitions: _aio.UnaryUnaryMultiCallable[_definitions_pb2.ApplyDefinitionsRequest, _definitions_pb2.ApplyDefinitionsResponse]  # type: ignore[assignment]
+    """Stores the definitions in YAML files, all or none. A refusal names the first problems."""
+    CheckDefinitions: _aio.UnaryUnaryMultiCallable[_definitions_pb2.CheckDefinitionsRequest, _definitions_pb2.CheckDefinitionsResponse]  # type: ignore[assignment]
+    """Says what ApplyDefinitions would change, or each problem with its place, and stores nothing."""
     GetAgent: _aio.UnaryUnaryMultiCallable[_agents_pb2.GetAgentRequest, _agents_pb2.GetAgentResponse]  # type: ignore[assignment]
     """Returns a revision of an agent or a graph, with what it inherits."""
     ListAgents: _aio.UnaryUnaryMultiCallable[_agents_pb2.ListAgentsRequest, _agents_pb2.ListAgentsResponse]  # type: ignore[assignment]
@@ -62,6 +71,22 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_agents_pb2.ApplyAgentResponse, _abc.Awaitable[_agents_pb2.ApplyAgentResponse]]:
         """Stores a new revision of an agent, unless it equals the latest. Running turns are not affected."""
+
+    @_abc_1.abstractmethod
+    def ApplyDefinitions(
+        self,
+        request: _definitions_pb2.ApplyDefinitionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_definitions_pb2.ApplyDefinitionsResponse, _abc.Awaitable[_definitions_pb2.ApplyDefinitionsResponse]]:
+        """Stores the definitions in YAML files, all or none. A refusal names the first problems."""
+
+    @_abc_1.abstractmethod
+    def CheckDefinitions(
+        self,
+        request: _definitions_pb2.CheckDefinitionsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_definitions_pb2.CheckDefinitionsResponse, _abc.Awaitable[_definitions_pb2.CheckDefinitionsResponse]]:
+        """Says what ApplyDefinitions would change, or each problem with its place, and stores nothing."""
 
     @_abc_1.abstractmethod
     def GetAgent(

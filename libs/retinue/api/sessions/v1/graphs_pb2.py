@@ -26,7 +26,7 @@ from retinue.api import validate_pb2 as buf_dot_validate_dot_validate__pb2
 from retinue.api.common.v1 import yaml_pb2 as retinue_dot_api_dot_common_dot_v1_dot_yaml__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$retinue/api/sessions/v1/graphs.proto\x12\x17retinue.api.sessions.v1\x1a\x1b\x62uf/validate/validate.proto\x1a retinue/api/common/v1/yaml.proto\"\xe9\x01\n\tGraphEdge\x12$\n\x06source\x18\x01 \x01(\tB\x14\xbaH\x07r\x02\x18\x64\xc8\x01\x01\x92\xb2\x19\x06\n\x04\x66rom\x12,\n\x07targets\x18\x02 \x03(\tB\x1b\xbaH\x10\x92\x01\n\x10 \x18\x01\"\x04r\x02\x18\x64\xc8\x01\x01\x92\xb2\x19\x04\n\x02to\x12\x1e\n\x04when\x18\x03 \x01(\tB\x0e\xbaH\x05r\x03(\x80@\x92\xb2\x19\x02\x18\x01H\x00\x12\x1e\n\x04\x66its\x18\x04 \x01(\tB\x0e\xbaH\x05r\x03(\x80@\x92\xb2\x19\x02\x18\x01H\x00\x12\x1c\n\totherwise\x18\x05 \x01(\x08\x42\x07\xbaH\x04j\x02\x08\x01H\x00\x12\x1d\n\non_failure\x18\x06 \x01(\x08\x42\x07\xbaH\x04j\x02\x08\x01H\x00\x42\x0b\n\tcondition\"6\n\x0cNodePosition\x12\x12\n\x01x\x18\x01 \x01(\x01\x42\x07\xbaH\x04\x12\x02@\x01\x12\x12\n\x01y\x18\x02 \x01(\x01\x42\x07\xbaH\x04\x12\x02@\x01*q\n\x10NodeConversation\x12!\n\x1dNODE_CONVERSATION_UNSPECIFIED\x10\x00\x12\x1b\n\x17NODE_CONVERSATION_FRESH\x10\x01\x12\x1d\n\x19NODE_CONVERSATION_INHERIT\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$retinue/api/sessions/v1/graphs.proto\x12\x17retinue.api.sessions.v1\x1a\x1b\x62uf/validate/validate.proto\x1a retinue/api/common/v1/yaml.proto\"\xeb\x01\n\tGraphEdge\x12$\n\x06source\x18\x01 \x01(\tB\x14\xbaH\x07r\x02\x18\x64\xc8\x01\x01\x92\xb2\x19\x06\n\x04\x66rom\x12.\n\x07targets\x18\x02 \x03(\tB\x1d\xbaH\x10\x92\x01\n\x10 \x18\x01\"\x04r\x02\x18\x64\xc8\x01\x01\x92\xb2\x19\x06\n\x02to0\x01\x12\x1e\n\x04when\x18\x03 \x01(\tB\x0e\xbaH\x05r\x03(\x80@\x92\xb2\x19\x02\x18\x01H\x00\x12\x1e\n\x04\x66its\x18\x04 \x01(\tB\x0e\xbaH\x05r\x03(\x80@\x92\xb2\x19\x02\x18\x01H\x00\x12\x1c\n\totherwise\x18\x05 \x01(\x08\x42\x07\xbaH\x04j\x02\x08\x01H\x00\x12\x1d\n\non_failure\x18\x06 \x01(\x08\x42\x07\xbaH\x04j\x02\x08\x01H\x00\x42\x0b\n\tcondition\"6\n\x0cNodePosition\x12\x12\n\x01x\x18\x01 \x01(\x01\x42\x07\xbaH\x04\x12\x02@\x01\x12\x12\n\x01y\x18\x02 \x01(\x01\x42\x07\xbaH\x04\x12\x02@\x01*q\n\x10NodeConversation\x12!\n\x1dNODE_CONVERSATION_UNSPECIFIED\x10\x00\x12\x1b\n\x17NODE_CONVERSATION_FRESH\x10\x01\x12\x1d\n\x19NODE_CONVERSATION_INHERIT\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,7 +36,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GRAPHEDGE'].fields_by_name['source']._loaded_options = None
   _globals['_GRAPHEDGE'].fields_by_name['source']._serialized_options = b'\272H\007r\002\030d\310\001\001\222\262\031\006\n\004from'
   _globals['_GRAPHEDGE'].fields_by_name['targets']._loaded_options = None
-  _globals['_GRAPHEDGE'].fields_by_name['targets']._serialized_options = b'\272H\020\222\001\n\020 \030\001\"\004r\002\030d\310\001\001\222\262\031\004\n\002to'
+  _globals['_GRAPHEDGE'].fields_by_name['targets']._serialized_options = b'\272H\020\222\001\n\020 \030\001\"\004r\002\030d\310\001\001\222\262\031\006\n\002to0\001'
   _globals['_GRAPHEDGE'].fields_by_name['when']._loaded_options = None
   _globals['_GRAPHEDGE'].fields_by_name['when']._serialized_options = b'\272H\005r\003(\200@\222\262\031\002\030\001'
   _globals['_GRAPHEDGE'].fields_by_name['fits']._loaded_options = None
@@ -49,10 +49,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_NODEPOSITION'].fields_by_name['x']._serialized_options = b'\272H\004\022\002@\001'
   _globals['_NODEPOSITION'].fields_by_name['y']._loaded_options = None
   _globals['_NODEPOSITION'].fields_by_name['y']._serialized_options = b'\272H\004\022\002@\001'
-  _globals['_NODECONVERSATION']._serialized_start=420
-  _globals['_NODECONVERSATION']._serialized_end=533
+  _globals['_NODECONVERSATION']._serialized_start=422
+  _globals['_NODECONVERSATION']._serialized_end=535
   _globals['_GRAPHEDGE']._serialized_start=129
-  _globals['_GRAPHEDGE']._serialized_end=362
-  _globals['_NODEPOSITION']._serialized_start=364
-  _globals['_NODEPOSITION']._serialized_end=418
+  _globals['_GRAPHEDGE']._serialized_end=364
+  _globals['_NODEPOSITION']._serialized_start=366
+  _globals['_NODEPOSITION']._serialized_end=420
 # @@protoc_insertion_point(module_scope)

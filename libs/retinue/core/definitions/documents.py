@@ -1,0 +1,63 @@
+"""One definition with the places of its fields, which turn a flaw into a problem at a line."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from retinue.api.sessions.v1.agents_pb2 import Agent
+from retinue.api.sessions.v1.definitions_pb2 import DefinitionProblem
+from retinue.core.definitions import forms
+from retinue.core.errors import InvalidArgument
+from retinue.core.flaws import FieldPath, Flaw
+from retinue.core.text import one_line
+
+MAX_PROBLEMS = 50
+INVALID_DEFINITION = "INVALID_DEFINITION"
+
+
+@dataclass
+class Document:
+    agent: Agent
+    file: str = ""
+    lines: dict[FieldPath, int] = field(default_factory=dict)
+
+    def problem(self, flaw: Flaw) -> DefinitionProblem:
+        path = flaw.path
+        lines = (self.lines.get(path[:length]) for length in range(len(path), -1, -1))
+        problem = DefinitionProblem(
+            file=self.file,
+            line=next(filter(None, lines), 0),
+            path=self._as_written(path),
+            message=flaw.message,
+            definition=one_line(self.agent.name, 100),
+        )
+        match path:
+            case ("graph", "nodes", int(position), *_):
+                problem.node = position
+            case ("graph", "edges", int(position), *_):
+                problem.edge = position
+        return problem
+
+    def _as_written(self, path: FieldPath) -> str:
+        text = ""
+        kind: forms.Kind = self.agent.DESCRIPTOR
+        for step in path:
+            found = kind.fields_by_name.get(step) if kind and isinstance(step, str) else None
+            if isinstance(step, int):
+                text += f"[{step}]"
+            elif found is None:
+                text += f".{one_line(step, 100)}"
+            else:
+                form = forms.form_of(found)
+                text += "" if form.inline or form.shorthand else f".{forms.key_of(found)}"
+                kind = None if forms.is_map(found) else found.message_type
+        return text.removeprefix(".")
+
+
+def described(problem: DefinitionProblem) -> str:
+    """`team.yaml:7: handoffs[0]: unknown agent …`"""
+    place = f"{problem.file or 'line'}:{problem.line}" if problem.line else problem.file or problem.definition
+    return ": ".join(filter(None, (place, problem.path, problem.message)))
+
+
+def refusal(problems: Iterable[DefinitionProblem]) -> InvalidArgument:
+    return InvalidArgument(" | ".join(map(described, problems)), INVALID_DEFINITION)

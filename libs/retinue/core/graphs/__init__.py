@@ -1,0 +1,1 @@
+"""Graphs of agents: checking one, planning a run of it, and drawing it."""

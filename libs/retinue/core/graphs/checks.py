@@ -1,0 +1,226 @@
+"""What makes a graph fit to run. Each flaw's path starts at the graph."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+from retinue.api.sessions.v1.agents_pb2 import Agent, Graph, GraphNode
+from retinue.api.sessions.v1.graphs_pb2 import NODE_CONVERSATION_INHERIT, GraphEdge
+from retinue.core import json_values
+from retinue.core.errors import InvalidArgument
+from retinue.core.flaws import FieldPath, Flaw, quoted, unknown
+from retinue.core.graphs import templates, topology
+from retinue.core.graphs.outputs import Output, holds, matches
+from retinue.core.schemas import check_schema
+from retinue.core.text import one_line
+
+_FIELDS_OF = {
+    "agent": {
+        "prompt",
+        "conversation",
+        "model",
+        "model_settings",
+        "limits",
+        "output_schema",
+        "decision_mode",
+    },
+    "tool": {"arguments"},
+    "question": {"choices"},
+    "done": {"result"},
+}
+_TYPES: dict[type, set[str]] = {
+    bool: {"boolean"},
+    int: {"integer", "number"},
+    float: {"integer", "number"},
+    str: {"string"},
+    dict: {"object"},
+}
+
+
+def graph_flaws(graph: Graph, agents: Mapping[str, Agent], has_wall_time: bool) -> Iterator[Flaw]:
+    # Each stage counts on what the one before has checked.
+    for stage in (_in_parts(graph, agents), _in_shape(graph, has_wall_time), _in_data(graph, agents)):
+        if first := next(stage, None):
+            return chain([first], stage)
+    return iter(())
+
+
+def schema_flaws(schema: str, path: FieldPath) -> Iterator[Flaw]:
+    try:
+        if schema:
+            check_schema(schema, "this")
+    except InvalidArgument as error:
+        yield Flaw(path, error.message)
+
+
+def _in_parts(graph: Graph, agents: Mapping[str, Agent]) -> Iterator[Flaw]:
+    nodes: dict[str, GraphNode] = {}
+    for position, node in enumerate(graph.nodes):
+        if node.name in nodes:
+            yield Flaw(("nodes", position, "name"), f"another node is called {quoted(node.name)}")
+        nodes[node.name] = node
+        yield from _in_node(node, ("nodes", position), agents)
+    if graph.start and graph.start not in nodes:
+        yield Flaw(("start",), unknown("node", graph.start, nodes))
+    for position, edge in enumerate(graph.edges):
+        at = ("edges", position)
+        if edge.source not in nodes:
+            yield Flaw((*at, "source"), unknown("node", edge.source, nodes))
+        elif nodes[edge.source].done:
+            yield Flaw((*at, "source"), f"the run ends at {quoted(edge.source)}, so no edge may leave it")
+        for index, target in enumerate(edge.targets):
+            if target not in nodes:
+                yield Flaw((*at, "targets", index), unknown("node", target, nodes))
+        if edge.HasField("fits"):
+            yield from schema_flaws(edge.fits or "null", (*at, "fits"))
+        if edge.HasField("when"):
+            yield from _json_flaws(edge.when, (*at, "when"), object)
+
+
+def _in_node(node: GraphNode, at: FieldPath, agents: Mapping[str, Agent]) -> Iterator[Flaw]:
+    kind = node.WhichOneof("kind")
+    for field, _ in node.ListFields():
+        for owner, fields in _FIELDS_OF.items():
+            if field.name in fields and owner != kind:
+                yield Flaw((*at, field.name), f"this is for a node with `{owner}`, and not with `{kind}`")
+    if node.agent and node.agent not in agents:
+        yield Flaw((*at, "agent"), unknown("agent", node.agent, agents))
+    elif node.agent and agents[node.agent].HasField("graph"):
+        yield Flaw((*at, "agent"), f"{node.agent} is a graph, and a node runs an agent")
+    yield from schema_flaws(node.output_schema, (*at, "output_schema"))
+    if node.arguments:
+        yield from _json_flaws(node.arguments, (*at, "arguments"), dict)
+
+
+def _json_flaws(text: str, at: FieldPath, kind: type) -> Iterator[Flaw]:
+    try:
+        if not isinstance(json_values.parse(text, "this"), kind):
+            yield Flaw(at, "write this as a mapping of names to values")
+    except InvalidArgument as error:
+        yield Flaw(at, error.message)
+
+
+def _in_shape(graph: Graph, has_wall_time: bool) -> Iterator[Flaw]:
+    after, start = topology.successors(graph), topology.start_of(graph)
+    reachable = topology.reach([start], after)
+    ending = topology.reach((node.name for node in graph.nodes if node.done), topology.reverse(after))
+    if not ending:
+        yield Flaw(("nodes",), "no node ends the run; add one with `done: true`")
+    for position, node in enumerate(graph.nodes):
+        if node.name not in reachable:
+            yield Flaw(("nodes", position), f"{quoted(node.name)} is unreachable from {quoted(start)}")
+        elif ending and node.name not in ending:
+            yield Flaw(("nodes", position), f"no way leads from {quoted(node.name)} to a `done` node")
+    if graph.max_node_visits or has_wall_time:
+        return
+    onward = {name: topology.reach(others, after) for name, others in after.items()}
+    for position, edge in reversed(list(enumerate(graph.edges))):
+        if any(edge.source in onward[target] for target in edge.targets):
+            yield Flaw(
+                ("edges", position), "this edge closes a cycle; set max_node_visits or limits.wall_seconds"
+            )
+            return
+
+
+def _in_data(graph: Graph, agents: Mapping[str, Agent]) -> Iterator[Flaw]:
+    nodes, before = {node.name: node for node in graph.nodes}, topology.reverse(topology.successors(graph))
+    schemas = {
+        node.name: json_values.parse(schema, "the schema")
+        for node in graph.nodes
+        if node.agent and (schema := node.output_schema or agents[node.agent].output_schema)
+    }
+    for position, node in enumerate(graph.nodes):
+        earlier = topology.reach(before[node.name], before)
+        if node.conversation == NODE_CONVERSATION_INHERIT and not any(nodes[each].agent for each in earlier):
+            yield Flaw(("nodes", position, "conversation"), "no agent node runs before this one")
+        for field, template, is_command in _templates_of(node):
+            for message in _in_template(template, is_command, nodes, earlier, schemas):
+                yield Flaw(("nodes", position, field), message)
+    for position, edge in enumerate(graph.edges):
+        for message in _in_condition(edge, nodes[edge.source], schemas.get(edge.source)):
+            yield Flaw(("edges", position, edge.WhichOneof("condition") or ""), message)
+
+
+def _templates_of(node: GraphNode) -> Iterator[tuple[str, str, bool]]:
+    for field in ("prompt", "question", "result"):
+        yield field, getattr(node, field), False
+    for name, value in templates.arguments_of(node).items():
+        for template in templates.templates_in(value):
+            yield "arguments", template, templates.is_command(node.tool, name)
+
+
+def _in_template(
+    template: str,
+    is_command: bool,
+    nodes: Mapping[str, GraphNode],
+    earlier: set[str],
+    schemas: Mapping[str, Any],
+) -> Iterator[str]:
+    try:
+        references = dict.fromkeys(templates.pieces(template))
+    except InvalidArgument as error:
+        yield error.message
+        return
+    if is_command and not templates.can_quote(template):
+        yield (
+            "a reference in a command is quoted for you; put it outside quotes, and ahead of any comment, "
+            "substitution or here-document"
+        )
+    for each in references:
+        if isinstance(each, str) or not each.is_node:
+            continue
+        if each.name not in nodes:
+            yield unknown("reference", each.name, [*nodes, templates.INPUT, templates.PREVIOUS])
+        elif each.name not in earlier:
+            yield f"no way leads here from {quoted(each.name)}, so its output is never there"
+        elif each.fields and nodes[each.name].agent and each.name not in schemas:
+            yield f"{quoted(each.name)} needs an output_schema for its answer to have fields"
+        else:
+            yield from _unknown_fields(each.fields, schemas.get(each.name))
+
+
+def _in_condition(edge: GraphEdge, source: GraphNode, schema: Any) -> Iterator[str]:
+    if (edge.when or edge.fits) and source.agent and schema is None:
+        yield f"{quoted(source.name)} needs an output_schema for its answer to choose an edge"
+    elif edge.when and source.choices:
+        wanted = json_values.parse(edge.when, "when")
+        for each in wanted if isinstance(wanted, list) else [wanted]:
+            if not any(matches(each, Output(choice)) for choice in source.choices):
+                yield unknown("choice", each if isinstance(each, str) else json.dumps(each), source.choices)
+    elif edge.when:
+        yield from _never_met(json_values.parse(edge.when, "when"), schema)
+
+
+def _never_met(wanted: Any, schema: Any) -> Iterator[str]:
+    """As far as a schema's `type`, `enum` and `properties` tell."""
+    if not isinstance(schema, dict) or wanted is None:
+        return
+    shown, kind = one_line(json.dumps(wanted, ensure_ascii=False), 100), schema.get("type")
+    if isinstance(wanted, list):
+        for each in wanted:
+            yield from _never_met(each, schema)
+    elif isinstance(kind, str) and kind not in _TYPES[type(wanted)]:
+        yield f"{shown} never matches: the output_schema has the type {kind} there"
+    elif "enum" in schema and not any(holds(wanted, each) for each in schema["enum"]):
+        yield f"{shown} never matches: the output_schema allows {one_line(json.dumps(schema['enum']))}"
+    elif isinstance(wanted, dict):
+        for field, each in wanted.items():
+            yield from _unknown_fields([field], schema)
+            yield from _never_met(each, schema.get("properties", {}).get(field))
+
+
+def _unknown_fields(fields: Sequence[str], schema: Any) -> Iterator[str]:
+    for field in fields:
+        if not isinstance(schema, dict) or not schema.get("properties") or _is_open(schema):
+            return
+        if field not in schema["properties"]:
+            yield unknown("output field", field, schema["properties"])
+            return
+        schema = schema["properties"][field]
+
+
+def _is_open(schema: Mapping[str, Any]) -> bool:
+    """Whether it means to have fields besides its `properties`."""
+    more = ("additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if")
+    return any(schema.get(each) for each in more)

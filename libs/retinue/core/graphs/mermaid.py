@@ -1,0 +1,69 @@
+"""A graph, and how far a run of it has come, as a Mermaid flowchart."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from retinue.api.sessions.v1.agents_pb2 import Graph, GraphNode
+from retinue.api.sessions.v1.graphs_pb2 import GraphEdge
+from retinue.core import json_values
+from retinue.core.graphs.topology import start_of
+from retinue.core.text import one_line
+
+_SHAPES = {"agent": '["{}"]', "tool": '[["{}"]]', "question": '{{{{"{}"}}}}', "done": '(["{}"])'}
+_COLOURS = {"running": "#bfdbfe", "waiting": "#fde68a", "finished": "#bbf7d0", "failed": "#fecaca"}
+# All but letters, digits, spaces and a joint within a word. Mermaid reads `direction TB` even in quotes.
+_SPECIAL = re.compile(r"[^\w -]|(?<![^\W_])[_-]|[_-](?![^\W_])|(?<=direction) ")
+
+
+@dataclass(frozen=True)
+class Progress:
+    state: Literal["running", "waiting", "finished", "failed"]
+    """Of the node's latest visit."""
+    visits: int = 1
+
+
+def draw(graph: Graph, progress: Mapping[str, Progress] | None = None) -> str:
+    """A node that `progress` leaves out has not been reached."""
+    progress = progress or {}
+    ids = {node.name: f"n{position}" for position, node in enumerate(graph.nodes)}
+    lines = [
+        *(ids[node.name] + _box(node, progress.get(node.name)) for node in graph.nodes),
+        f'start((" ")) --> {ids[start_of(graph)]}',
+        *(
+            f"{ids[edge.source]} {_arrow(edge)} {' & '.join(ids[target] for target in edge.targets)}"
+            for edge in graph.edges
+        ),
+    ]
+    for state, colour in _COLOURS.items():
+        if members := [ids[name] for name, each in progress.items() if each.state == state]:
+            lines += [f"classDef {state} fill:{colour},color:#000", f"class {','.join(members)} {state}"]
+    return "flowchart TD\n" + "".join(f"  {line}\n" for line in lines)
+
+
+def _box(node: GraphNode, progress: Progress | None) -> str:
+    rows = [node.name, node.agent or node.tool]
+    if progress:
+        rows.append(progress.state + (f" on visit {progress.visits}" if progress.visits > 1 else ""))
+    return _SHAPES[node.WhichOneof("kind") or ""].format("<br>".join(_escaped(row) for row in rows if row))
+
+
+def _arrow(edge: GraphEdge) -> str:
+    if edge.on_failure:
+        return '-.->|"on failure"|'
+    label = _words(json_values.parse(edge.when, "when")) if edge.when else edge.WhichOneof("condition")
+    return f'-->|"{_escaped(one_line(label, 60) or " ")}"|' if label else "-->"
+
+
+def _words(wanted: Any) -> str:
+    if isinstance(wanted, dict):
+        return " and ".join(f"{field} is {_words(each)}" for field, each in wanted.items())
+    if isinstance(wanted, list):
+        return " or ".join(map(_words, wanted))
+    return wanted if isinstance(wanted, str) else json.dumps(wanted)
+
+
+def _escaped(text: str) -> str:
+    return _SPECIAL.sub(lambda found: f"#{ord(found[0])};", text)

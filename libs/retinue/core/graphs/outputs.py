@@ -1,0 +1,56 @@
+"""A node's output as a value, and the edges that it chooses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from retinue.api.sessions.v1.graphs_pb2 import GraphEdge
+from retinue.core import json_values
+from retinue.core.errors import InvalidArgument
+from retinue.core.schemas import violations
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str
+
+    @cached_property
+    def value(self) -> Any:
+        """What the text says as JSON, or else the text."""
+        try:
+            return json_values.parse(self.text, "the output")
+        except InvalidArgument:
+            return self.text
+
+
+def edges_taken(edges: Sequence[GraphEdge], output: Output, failed: bool) -> list[GraphEdge]:
+    """Of the edges that leave one node."""
+    if failed:
+        return [edge for edge in edges if edge.on_failure]
+    chosen = [
+        edge
+        for edge in edges
+        if (edge.when and matches(json_values.parse(edge.when, "when"), output))
+        or (edge.fits and not violations(edge.fits, output.value))
+    ]
+    always = [edge for edge in edges if not edge.WhichOneof("condition")]
+    return always + (chosen or [edge for edge in edges if edge.otherwise])
+
+
+def matches(wanted: Any, output: Output) -> bool:
+    """A whole output may be a person's answer, so there case and outer spaces do not count."""
+    if isinstance(wanted, list):
+        return any(matches(each, output) for each in wanted)
+    if isinstance(wanted, str):
+        said = output.value if isinstance(output.value, str) else output.text
+        return said.strip().casefold() == wanted.strip().casefold()
+    return holds(wanted, output.value)
+
+
+def holds(wanted: Any, value: Any) -> bool:
+    if isinstance(wanted, list):
+        return any(holds(each, value) for each in wanted)
+    if isinstance(wanted, dict):
+        return isinstance(value, dict) and all(holds(each, value.get(key)) for key, each in wanted.items())
+    return bool(wanted == value) and isinstance(wanted, bool) == isinstance(value, bool)

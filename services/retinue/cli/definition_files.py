@@ -1,0 +1,58 @@
+"""Reading definitions from disk, with the files that their knowledge names."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from retinue.api.sessions.v1.definitions_pb2 import DefinitionFile
+from retinue.core.definitions.reading import attachments_named
+from retinue.core.definitions.yaml_values import MAX_CHARACTERS
+from retinue.core.errors import InvalidArgument
+from retinue.core.text import well_formed
+
+
+def load(paths: Sequence[Path]) -> list[DefinitionFile]:
+    return [_with_attachments(each) for each in dict.fromkeys(_files(paths))]
+
+
+def _files(paths: Sequence[Path]) -> Iterator[Path]:
+    for path in paths:
+        if not path.is_dir():
+            yield path
+        elif found := sorted(each for each in path.glob("[!.]*") if each.suffix.lower() in (".yaml", ".yml")):
+            yield from found
+        else:
+            raise InvalidArgument(f"the folder {path} holds no .yaml file")
+
+
+def _with_attachments(path: Path) -> DefinitionFile:
+    if path == Path("-"):
+        file = DefinitionFile(name="stdin", text=_text(sys.stdin.buffer, "stdin"))
+    else:
+        file = DefinitionFile(name=well_formed(str(path)), text=_read(path))
+    folder = path.parent.resolve()
+    for name in attachments_named(file.text):
+        # Someone else's definition must not send whatever it likes from this machine.
+        attached = folder / name.replace("\\", "/")
+        # Path.is_file raises for a name that is too long.
+        if os.path.isfile(attached) and attached.resolve().is_relative_to(folder):  # noqa: PTH113
+            file.attachments[name] = _read(attached)
+    return file
+
+
+def _read(path: Path) -> str:
+    with path.open("rb") as stream:
+        return _text(stream, str(path))
+
+
+def _text(stream: BinaryIO, name: str) -> str:
+    data = stream.read(MAX_CHARACTERS + 1)
+    if len(data) > MAX_CHARACTERS:
+        raise InvalidArgument(f"{name} is over the limit of {MAX_CHARACTERS:,} bytes")
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InvalidArgument(f"{name}:{line}: this is not UTF-8 text; save the file as UTF-8") from None

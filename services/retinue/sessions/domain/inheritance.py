@@ -1,0 +1,41 @@
+"""What an agent takes from the one that it extends."""
+
+from retinue.api.sessions.v1.agents_pb2 import Agent
+
+
+def resolve(written: Agent, parent: Agent) -> Agent:
+    """`parent` is resolved already, or empty. Whatever is not named here is not inherited."""
+    agent = Agent()
+    agent.CopyFrom(written)
+    if parent.HasField("instructions") and not written.HasField("instructions"):
+        agent.instructions = parent.instructions
+    if parent.HasField("tools") and not written.HasField("tools"):
+        agent.tools.CopyFrom(parent.tools)
+    if parent.context.HasField("policy") and not written.context.HasField("policy"):
+        agent.context.policy = parent.context.policy
+    _settle_model(agent, written.provider if written.HasField("provider") else provider_of(parent))
+
+    agent.ClearField("aliases")
+    agent.aliases.update(
+        {tool: alias for tool, alias in {**parent.aliases, **written.aliases}.items() if alias}
+    )
+    rules = {
+        rule.SerializeToString(deterministic=True): rule
+        for rule in (*parent.permission_rules, *written.permission_rules)
+    }
+    agent.ClearField("permission_rules")
+    agent.permission_rules.extend(rules.values())
+    return agent
+
+
+def provider_of(agent: Agent) -> str:
+    return agent.model.partition(":")[0] if ":" in agent.model else agent.provider
+
+
+def _settle_model(agent: Agent, provider: str) -> None:
+    """The provider is stated once: in the model's name if there is one."""
+    if provider and agent.model:
+        agent.model = agent.model if ":" in agent.model else f"{provider}:{agent.model}"
+        agent.ClearField("provider")
+    elif provider:
+        agent.provider = provider

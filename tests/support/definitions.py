@@ -1,0 +1,27 @@
+"""Applying YAML to a tenant's definitions, with no server."""
+
+from textwrap import dedent
+
+from retinue.api.sessions.v1.definitions_pb2 import DefinitionFile
+from retinue.core.definitions.documents import described
+from retinue.core.definitions.reading import read
+from retinue.sessions.domain import revisions
+from retinue.sessions.domain.agents import BUILT_IN
+
+
+def outcome_of(text, latest=BUILT_IN, **attachments):
+    documents, problems = read([DefinitionFile(name="a.yaml", text=dedent(text), attachments=attachments)])
+    return revisions.Outcome(problems) if problems else revisions.apply(documents, latest, False, {})
+
+
+def applied(text, latest=BUILT_IN, **attachments):
+    """Every definition afterwards, by name."""
+    outcome = outcome_of(text, latest, **attachments)
+    assert list(map(described, outcome.problems)) == []
+    return outcome.latest
+
+
+def refused(text, latest=BUILT_IN, **attachments):
+    """The one problem."""
+    (problem,) = outcome_of(text, latest, **attachments).problems
+    return problem
