@@ -73,6 +73,7 @@ KEYED_BY_TENANT = {
     "RunCall",
     "ListTools",
     "SurveyWorkspace",
+    "SelectCode",
 }
 
 

@@ -14,9 +14,11 @@ from retinue.core.ids import session_of_workspace
 from retinue.execution.committer import history_of
 from retinue.execution.extensions.catalog import Extensions
 from retinue.execution.git.remotes import find_remote
+from retinue.execution.index.indexes import Indexes
 from retinue.execution.preparation import Preparation
+from retinue.execution.sandbox.protected import Protected
 from retinue.execution.store.workspaces import Workspaces, has_folder
-from retinue.execution.tools import publish_branch
+from retinue.execution.tools import publish_branch, repo_explore
 from retinue.execution.tools.catalog import built_in_tools
 from retinue.execution.tools.tool import Call, Tool
 from retinue.runtime.settings import Settings
@@ -44,13 +46,15 @@ class Toolbox:
         self._git, self._workspaces, self._preparation = settings.git, workspaces, preparation
         self._built_in = built_in_tools(settings.execution, protected)
         self._extensions = Extensions(settings.execution, protected)
+        self._settings, self._protected = settings.execution, Protected.of(settings.execution, protected)
+        self.indexes = Indexes(settings, self._protected)
 
     async def tools(self, tenant: str, workspace: Workspace | None) -> dict[str, Tool]:
         """In a fixed order. A session's own workspace is None until a call has needed it."""
         if workspace is None:
-            return self._built_in | await self._extensions.tools(None, "")
+            return self._own(Workspace()) | await self._extensions.tools(None, "")
         added = await self._extensions.tools(Path(workspace.path), workspace.profile)
-        return self._built_in | self._publishing(tenant, workspace) | added
+        return self._own(workspace) | self._publishing(tenant, workspace) | added
 
     async def for_call(self, tenant: str, name: str, tool: str) -> tuple[Workspace, Tool]:
         workspace = await self._workspaces.find(tenant, name)
@@ -67,11 +71,17 @@ class Toolbox:
             raise
         except RetinueError as error:
             return workspace, Unusable(tool, error.reason.lower(), f"The workspace is not ready: {error}")
-        found = self._built_in.get(tool) or (await self.tools(tenant, workspace)).get(tool)
+        found = self._own(workspace).get(tool) or (await self.tools(tenant, workspace)).get(tool)
         return workspace, found or Unusable(tool, "unknown_tool", f"The tool {tool} is not available now.")
 
     async def aclose(self) -> None:
         await self._extensions.aclose()
+        await self.indexes.aclose()
+
+    def _own(self, workspace: Workspace) -> dict[str, Tool]:
+        search = self._built_in["search_files"]
+        explore = repo_explore.RepoExplore(self._settings, self._protected, self.indexes, workspace, search)
+        return self._built_in | {repo_explore.NAME: explore}
 
     def _publishing(self, tenant: str, workspace: Workspace) -> dict[str, Tool]:
         with contextlib.suppress(PermissionDenied):

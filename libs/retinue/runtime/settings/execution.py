@@ -115,6 +115,20 @@ class Execution(Section):
     """The most lines that `read_file` returns."""
     line_characters: int = Field(2000, ge=80)
     """Where `read_file` and `search_files` cut a line."""
+    index: bool = True
+    """Whether a workspace's code is indexed when a turn asks. Without it, `repo_explore` searches text."""
+    index_turn_seconds: float = Field(0.5, ge=0, le=10)
+    """How long the start of a turn waits for indexing before it goes on with what is there."""
+    index_tool_seconds: float = Field(15, ge=0, le=600)
+    """How long `repo_explore` waits for indexing before it searches text instead."""
+    index_files: int = Field(50_000, ge=1)
+    """The most source files indexed in one workspace. Those nearest the top come first."""
+    index_file_bytes: int = Field(2**20, ge=1, le=2**24)
+    """A larger file is not indexed."""
+    index_parse_seconds: float = Field(5, gt=0, le=60)
+    """A file that takes more CPU time than this to parse is not indexed."""
+    index_parsers: int = Field(2, ge=1, le=16)
+    """The most parsing processes, over all workspaces."""
     sandbox: Literal["landlock", "none"] = "landlock"
     """What confines commands and stdio MCP servers. With `none`, they can do whatever the service can."""
     profiles: dict[str, Profile] = {}

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from retinue.core.text import path_endings
+
 MAX_ALTERNATIVES = 256
 _CHOICE = re.compile(r"\{([^{},]*,[^{}]*)\}")
 
@@ -24,6 +26,11 @@ class Glob:
 
     def may_match_under(self, names: Sequence[str]) -> bool:
         return any(_positions(segments, names) - {len(segments)} for segments, _ in self._alternatives)
+
+
+def is_guarded(path: str, globs: Sequence[str]) -> bool:
+    """As a permission rule matches a path: from any folder above it."""
+    return any(fnmatchcase(ending, glob) for glob in globs for ending in path_endings(path))
 
 
 def _expand(pattern: str) -> list[str]:

@@ -5,8 +5,11 @@ from pathlib import Path
 
 from retinue.api.common.v1.purge_pb2 import PURGE_PHASE_SEAL
 from retinue.api.execution.v1 import execution_pb2 as pb
+from retinue.api.execution.v1.code_pb2 import SelectCodeRequest, SelectCodeResponse
 from retinue.api.execution.v1.workspaces_pb2 import Workspace
+from retinue.core.ids import own_workspace
 from retinue.execution.committer import Committer
+from retinue.execution.index.selection import select_code
 from retinue.execution.runner import Runner
 from retinue.execution.sandbox.sandbox import Sandbox
 from retinue.execution.store.ledger import EVERY_TURN, Key, Ledger
@@ -45,6 +48,13 @@ class Calls:
             return pb.SurveyWorkspaceResponse()
         return await asyncio.to_thread(survey, Path(workspace.path), request, self._sandbox.protected)
 
+    async def SelectCode(self, request: SelectCodeRequest, caller: Caller) -> SelectCodeResponse:
+        workspace = await self._workspaces.find(caller.tenant, request.workspace)
+        if workspace is None:
+            return SelectCodeResponse(is_empty=True, index_is_current=True)
+        seconds = self._sandbox.settings.index_turn_seconds
+        return await select_code(self._toolbox.indexes, workspace, request, seconds)
+
     async def RunCall(self, request: pb.RunCallRequest, caller: Caller) -> pb.RunCallResponse:
         given = request.key
         key = Key(caller.tenant, given.session, given.turn, given.step, given.position)
@@ -69,6 +79,10 @@ class Calls:
         if request.phase == PURGE_PHASE_SEAL:
             await self._runner.close_turn(tenant, session, EVERY_TURN)
         else:
-            await self._committer.purge(tenant, session, await self._ledger.workspaces(tenant, session))
+            used = await self._ledger.workspaces(tenant, session)
+            await self._committer.purge(tenant, session, used)
+            for name in {own_workspace(session), *used}:
+                if workspace := await self._workspaces.find(tenant, name):
+                    await self._toolbox.indexes.erase(workspace)
             await self._ledger.erase(tenant, session)
         return pb.PurgeLedgerResponse()

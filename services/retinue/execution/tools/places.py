@@ -42,6 +42,10 @@ class Place:
     def child(self, name: str) -> "Place":
         return Place(self.root, (*self.names, name), self.off_limits)
 
+    def at(self, path: str) -> "Place":
+        """Another place, by a path from the top of the workspace that a walk has found."""
+        return Place(self.root, tuple(path.split("/")), self.off_limits)
+
     def is_protected(self) -> bool:
         return any(self.root.joinpath(*self.names).is_relative_to(path) for path in self.off_limits)
 

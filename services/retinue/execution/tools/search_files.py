@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import BinaryIO
 
 import regex
@@ -12,8 +11,9 @@ from retinue.api.common.v1.parts_pb2 import ToolResult
 from retinue.api.common.v1.tools_pb2 import ToolSpec
 from retinue.core.expressions import compile_expression, is_line_local
 from retinue.core.results import failure, success
-from retinue.core.text import one_line, path_endings
+from retinue.core.text import one_line
 from retinue.execution.domain.excerpts import Page, cut_line
+from retinue.execution.domain.globs import is_guarded
 from retinue.execution.sandbox.protected import Protected
 from retinue.execution.tools.places import Place, locate
 from retinue.execution.tools.refusals import Refusal, on_disk, result_of
@@ -126,7 +126,7 @@ class _Search:
         return self.walk.notes() + [partly] * bool(self.long_lines) + [guarded] * bool(self.skipped)
 
     def _in_file(self, place: Place) -> Iterator[str]:
-        if any(fnmatchcase(ending, glob) for glob in self.guarded for ending in path_endings(place.path)):
+        if is_guarded(place.path, self.guarded):
             self.skipped += 1
             return
         with place.open_file() as file:

@@ -28,10 +28,11 @@ from retinue.api.common.v1 import auth_pb2 as retinue_dot_api_dot_common_dot_v1_
 from retinue.api.common.v1 import parts_pb2 as retinue_dot_api_dot_common_dot_v1_dot_parts__pb2
 from retinue.api.common.v1 import purge_pb2 as retinue_dot_api_dot_common_dot_v1_dot_purge__pb2
 from retinue.api.common.v1 import tools_pb2 as retinue_dot_api_dot_common_dot_v1_dot_tools__pb2
+from retinue.api.execution.v1 import code_pb2 as retinue_dot_api_dot_execution_dot_v1_dot_code__pb2
 from retinue.api.execution.v1 import history_pb2 as retinue_dot_api_dot_execution_dot_v1_dot_history__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(retinue/api/execution/v1/execution.proto\x12\x18retinue.api.execution.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a retinue/api/common/v1/auth.proto\x1a!retinue/api/common/v1/parts.proto\x1a!retinue/api/common/v1/purge.proto\x1a!retinue/api/common/v1/tools.proto\x1a&retinue/api/execution/v1/history.proto\"~\n\x07\x43\x61llKey\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\x12\x15\n\x04step\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\x12\x19\n\x08position\x18\x04 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\"\xbf\x01\n\x0bLedgerEntry\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12.\n\x03key\x18\x02 \x01(\x0b\x32!.retinue.api.execution.v1.CallKey\x12\x0c\n\x04tool\x18\x03 \x01(\t\x12\x32\n\x05state\x18\x04 \x01(\x0e\x32#.retinue.api.execution.v1.CallState\x12.\n\nstart_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"G\n\x10ListToolsRequest\x12$\n\tworkspace\x18\x01 \x01(\tB\x11\xbaH\x0er\x0c\x32\n^\\w{1,64}$\x12\r\n\x05\x61gent\x18\x02 \x01(\t\"\x83\x01\n\x11ListToolsResponse\x12.\n\x05tools\x18\x01 \x03(\x0b\x32\x1f.retinue.api.common.v1.ToolSpec\x12>\n\x0fpermission_mode\x18\x02 \x01(\x0e\x32%.retinue.api.common.v1.PermissionMode\"\x89\x01\n\x16SurveyWorkspaceRequest\x12$\n\tworkspace\x18\x01 \x01(\tB\x11\xbaH\x0er\x0c\x32\n^\\w{1,64}$\x12\x1c\n\x0bmax_entries\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12+\n\x1amax_instruction_characters\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\"\x8a\x01\n\x17SurveyWorkspaceResponse\x12\x0f\n\x07\x65ntries\x18\x01 \x03(\t\x12\x13\n\x0b\x65ntry_count\x18\x02 \x01(\x05\x12\x19\n\x11instructions_file\x18\x03 \x01(\t\x12\x14\n\x0cinstructions\x18\x04 \x01(\t\x12\x18\n\x10instructions_cut\x18\x05 \x01(\x08\"\xc8\x02\n\x0eRunCallRequest\x12\x36\n\x03key\x18\x01 \x01(\x0b\x32!.retinue.api.execution.v1.CallKeyB\x06\xbaH\x03\xc8\x01\x01\x12*\n\x04tool\x18\x02 \x01(\tB\x1c\xbaH\x19r\x17\x32\x15^[a-zA-Z0-9_-]{1,64}$\x12\x11\n\targuments\x18\x03 \x01(\t\x12$\n\tworkspace\x18\x04 \x01(\tB\x11\xbaH\x0er\x0c\x32\n^\\w{1,64}$\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x44\n\x06labels\x18\x06 \x03(\x0b\x32\x34.retinue.api.execution.v1.RunCallRequest.LabelsEntry\x12\x15\n\rguarded_paths\x18\x07 \x03(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"D\n\x0fRunCallResponse\x12\x31\n\x06result\x18\x01 \x01(\x0b\x32!.retinue.api.common.v1.ToolResult\"c\n\x10\x43loseTurnRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\x12\x0c\n\x04step\x18\x03 \x01(\x05\"\xc6\x01\n\x11\x43loseTurnResponse\x12I\n\x07results\x18\x01 \x03(\x0b\x32\x38.retinue.api.execution.v1.CloseTurnResponse.ResultsEntry\x12\x13\n\x0bowes_commit\x18\x02 \x01(\x08\x1aQ\n\x0cResultsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.retinue.api.common.v1.ToolResult:\x02\x38\x01\"x\n\x15GetTurnChangesRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\x12\x1c\n\x0bpatch_bytes\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\"L\n\x16GetTurnChangesResponse\x12\x32\n\x07\x63hanges\x18\x01 \x01(\x0b\x32!.retinue.api.execution.v1.Changes\"\x98\x01\n\x11\x43ommitTurnRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\x12\x0f\n\x07message\x18\x03 \x01(\t\x12/\n\x10message_fallback\x18\x04 \x01(\tB\x15\xbaH\x12r\x10\x32\x0e^[a-z_]{0,40}$\"F\n\x12\x43ommitTurnResponse\x12\x30\n\x06\x63ommit\x18\x01 \x01(\x0b\x32 .retinue.api.execution.v1.Commit\"o\n\x10WriteNoteRequest\x12$\n\tworkspace\x18\x01 \x01(\tB\x11\xbaH\x0er\x0c\x32\n^\\w{1,64}$\x12\'\n\x03sha\x18\x02 \x01(\tB\x1a\xbaH\x17r\x15\x32\x13^[0-9a-fA-F]{4,40}$\x12\x0c\n\x04note\x18\x03 \x01(\t\"\x13\n\x11WriteNoteResponse\"\x83\x01\n\x10ListCallsRequest\x12<\n\x05state\x18\x01 \x01(\x0e\x32#.retinue.api.execution.v1.CallStateB\x08\xbaH\x05\x82\x01\x02\x10\x01\x12\x1d\n\tpage_size\x18\x02 \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\xe8\x07(\x00\x12\x12\n\npage_token\x18\x03 \x01(\t\"b\n\x11ListCallsResponse\x12\x34\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32%.retinue.api.execution.v1.LedgerEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"z\n\x12PurgeLedgerRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x38\n\x05phase\x18\x02 \x01(\x0e\x32!.retinue.api.common.v1.PurgePhaseB\x06\xbaH\x03\xc8\x01\x01\"\x15\n\x13PurgeLedgerResponse\"\x18\n\x16\x44\x65scribeSandboxRequest\"9\n\x17\x44\x65scribeSandboxResponse\x12\x10\n\x08obstacle\x18\x01 \x01(\t\x12\x0c\n\x04gaps\x18\x02 \x03(\t*p\n\tCallState\x12\x1a\n\x16\x43\x41LL_STATE_UNSPECIFIED\x10\x00\x12\x16\n\x12\x43\x41LL_STATE_RUNNING\x10\x01\x12\x17\n\x13\x43\x41LL_STATE_FINISHED\x10\x02\x12\x16\n\x12\x43\x41LL_STATE_UNKNOWN\x10\x03\x32\xd3\t\n\x10\x45xecutionService\x12r\n\tListTools\x12*.retinue.api.execution.v1.ListToolsRequest\x1a+.retinue.api.execution.v1.ListToolsResponse\"\x0c\x8a\xb2\x19\x08internal\x12\x84\x01\n\x0fSurveyWorkspace\x12\x30.retinue.api.execution.v1.SurveyWorkspaceRequest\x1a\x31.retinue.api.execution.v1.SurveyWorkspaceResponse\"\x0c\x8a\xb2\x19\x08internal\x12l\n\x07RunCall\x12(.retinue.api.execution.v1.RunCallRequest\x1a).retinue.api.execution.v1.RunCallResponse\"\x0c\x8a\xb2\x19\x08internal\x12r\n\tCloseTurn\x12*.retinue.api.execution.v1.CloseTurnRequest\x1a+.retinue.api.execution.v1.CloseTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12\x81\x01\n\x0eGetTurnChanges\x12/.retinue.api.execution.v1.GetTurnChangesRequest\x1a\x30.retinue.api.execution.v1.GetTurnChangesResponse\"\x0c\x8a\xb2\x19\x08internal\x12u\n\nCommitTurn\x12+.retinue.api.execution.v1.CommitTurnRequest\x1a,.retinue.api.execution.v1.CommitTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12r\n\tWriteNote\x12*.retinue.api.execution.v1.WriteNoteRequest\x1a+.retinue.api.execution.v1.WriteNoteResponse\"\x0c\x8a\xb2\x19\x08internal\x12r\n\tListCalls\x12*.retinue.api.execution.v1.ListCallsRequest\x1a+.retinue.api.execution.v1.ListCallsResponse\"\x0c\x8a\xb2\x19\x08operator\x12\x84\x01\n\x0f\x44\x65scribeSandbox\x12\x30.retinue.api.execution.v1.DescribeSandboxRequest\x1a\x31.retinue.api.execution.v1.DescribeSandboxResponse\"\x0c\x8a\xb2\x19\x08operator\x12x\n\x0bPurgeLedger\x12,.retinue.api.execution.v1.PurgeLedgerRequest\x1a-.retinue.api.execution.v1.PurgeLedgerResponse\"\x0c\x8a\xb2\x19\x08internalb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(retinue/api/execution/v1/execution.proto\x12\x18retinue.api.execution.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a retinue/api/common/v1/auth.proto\x1a!retinue/api/common/v1/parts.proto\x1a!retinue/api/common/v1/purge.proto\x1a!retinue/api/common/v1/tools.proto\x1a#retinue/api/execution/v1/code.proto\x1a&retinue/api/execution/v1/history.proto\"~\n\x07\x43\x61llKey\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\x12\x15\n\x04step\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\x12\x19\n\x08position\x18\x04 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\"\xbf\x01\n\x0bLedgerEntry\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12.\n\x03key\x18\x02 \x01(\x0b\x32!.retinue.api.execution.v1.CallKey\x12\x0c\n\x04tool\x18\x03 \x01(\t\x12\x32\n\x05state\x18\x04 \x01(\x0e\x32#.retinue.api.execution.v1.CallState\x12.\n\nstart_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"G\n\x10ListToolsRequest\x12$\n\tworkspace\x18\x01 \x01(\tB\x11\xbaH\x0er\x0c\x32\n^\\w{1,64}$\x12\r\n\x05\x61gent\x18\x02 \x01(\t\"\x83\x01\n\x11ListToolsResponse\x12.\n\x05tools\x18\x01 \x03(\x0b\x32\x1f.retinue.api.common.v1.ToolSpec\x12>\n\x0fpermission_mode\x18\x02 \x01(\x0e\x32%.retinue.api.common.v1.PermissionMode\"\x89\x01\n\x16SurveyWorkspaceRequest\x12$\n\tworkspace\x18\x01 \x01(\tB\x11\xbaH\x0er\x0c\x32\n^\\w{1,64}$\x12\x1c\n\x0bmax_entries\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12+\n\x1amax_instruction_characters\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\"\x8a\x01\n\x17SurveyWorkspaceResponse\x12\x0f\n\x07\x65ntries\x18\x01 \x03(\t\x12\x13\n\x0b\x65ntry_count\x18\x02 \x01(\x05\x12\x19\n\x11instructions_file\x18\x03 \x01(\t\x12\x14\n\x0cinstructions\x18\x04 \x01(\t\x12\x18\n\x10instructions_cut\x18\x05 \x01(\x08\"\xc8\x02\n\x0eRunCallRequest\x12\x36\n\x03key\x18\x01 \x01(\x0b\x32!.retinue.api.execution.v1.CallKeyB\x06\xbaH\x03\xc8\x01\x01\x12*\n\x04tool\x18\x02 \x01(\tB\x1c\xbaH\x19r\x17\x32\x15^[a-zA-Z0-9_-]{1,64}$\x12\x11\n\targuments\x18\x03 \x01(\t\x12$\n\tworkspace\x18\x04 \x01(\tB\x11\xbaH\x0er\x0c\x32\n^\\w{1,64}$\x12\r\n\x05\x61gent\x18\x05 \x01(\t\x12\x44\n\x06labels\x18\x06 \x03(\x0b\x32\x34.retinue.api.execution.v1.RunCallRequest.LabelsEntry\x12\x15\n\rguarded_paths\x18\x07 \x03(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"D\n\x0fRunCallResponse\x12\x31\n\x06result\x18\x01 \x01(\x0b\x32!.retinue.api.common.v1.ToolResult\"c\n\x10\x43loseTurnRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\x12\x0c\n\x04step\x18\x03 \x01(\x05\"\xc6\x01\n\x11\x43loseTurnResponse\x12I\n\x07results\x18\x01 \x03(\x0b\x32\x38.retinue.api.execution.v1.CloseTurnResponse.ResultsEntry\x12\x13\n\x0bowes_commit\x18\x02 \x01(\x08\x1aQ\n\x0cResultsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.retinue.api.common.v1.ToolResult:\x02\x38\x01\"x\n\x15GetTurnChangesRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\x12\x1c\n\x0bpatch_bytes\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\"L\n\x16GetTurnChangesResponse\x12\x32\n\x07\x63hanges\x18\x01 \x01(\x0b\x32!.retinue.api.execution.v1.Changes\"\x98\x01\n\x11\x43ommitTurnRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\x12\x0f\n\x07message\x18\x03 \x01(\t\x12/\n\x10message_fallback\x18\x04 \x01(\tB\x15\xbaH\x12r\x10\x32\x0e^[a-z_]{0,40}$\"F\n\x12\x43ommitTurnResponse\x12\x30\n\x06\x63ommit\x18\x01 \x01(\x0b\x32 .retinue.api.execution.v1.Commit\"o\n\x10WriteNoteRequest\x12$\n\tworkspace\x18\x01 \x01(\tB\x11\xbaH\x0er\x0c\x32\n^\\w{1,64}$\x12\'\n\x03sha\x18\x02 \x01(\tB\x1a\xbaH\x17r\x15\x32\x13^[0-9a-fA-F]{4,40}$\x12\x0c\n\x04note\x18\x03 \x01(\t\"\x13\n\x11WriteNoteResponse\"\x83\x01\n\x10ListCallsRequest\x12<\n\x05state\x18\x01 \x01(\x0e\x32#.retinue.api.execution.v1.CallStateB\x08\xbaH\x05\x82\x01\x02\x10\x01\x12\x1d\n\tpage_size\x18\x02 \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\xe8\x07(\x00\x12\x12\n\npage_token\x18\x03 \x01(\t\"b\n\x11ListCallsResponse\x12\x34\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32%.retinue.api.execution.v1.LedgerEntry\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"z\n\x12PurgeLedgerRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x38\n\x05phase\x18\x02 \x01(\x0e\x32!.retinue.api.common.v1.PurgePhaseB\x06\xbaH\x03\xc8\x01\x01\"\x15\n\x13PurgeLedgerResponse\"\x18\n\x16\x44\x65scribeSandboxRequest\"9\n\x17\x44\x65scribeSandboxResponse\x12\x10\n\x08obstacle\x18\x01 \x01(\t\x12\x0c\n\x04gaps\x18\x02 \x03(\t*p\n\tCallState\x12\x1a\n\x16\x43\x41LL_STATE_UNSPECIFIED\x10\x00\x12\x16\n\x12\x43\x41LL_STATE_RUNNING\x10\x01\x12\x17\n\x13\x43\x41LL_STATE_FINISHED\x10\x02\x12\x16\n\x12\x43\x41LL_STATE_UNKNOWN\x10\x03\x32\xca\n\n\x10\x45xecutionService\x12r\n\tListTools\x12*.retinue.api.execution.v1.ListToolsRequest\x1a+.retinue.api.execution.v1.ListToolsResponse\"\x0c\x8a\xb2\x19\x08internal\x12\x84\x01\n\x0fSurveyWorkspace\x12\x30.retinue.api.execution.v1.SurveyWorkspaceRequest\x1a\x31.retinue.api.execution.v1.SurveyWorkspaceResponse\"\x0c\x8a\xb2\x19\x08internal\x12u\n\nSelectCode\x12+.retinue.api.execution.v1.SelectCodeRequest\x1a,.retinue.api.execution.v1.SelectCodeResponse\"\x0c\x8a\xb2\x19\x08internal\x12l\n\x07RunCall\x12(.retinue.api.execution.v1.RunCallRequest\x1a).retinue.api.execution.v1.RunCallResponse\"\x0c\x8a\xb2\x19\x08internal\x12r\n\tCloseTurn\x12*.retinue.api.execution.v1.CloseTurnRequest\x1a+.retinue.api.execution.v1.CloseTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12\x81\x01\n\x0eGetTurnChanges\x12/.retinue.api.execution.v1.GetTurnChangesRequest\x1a\x30.retinue.api.execution.v1.GetTurnChangesResponse\"\x0c\x8a\xb2\x19\x08internal\x12u\n\nCommitTurn\x12+.retinue.api.execution.v1.CommitTurnRequest\x1a,.retinue.api.execution.v1.CommitTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12r\n\tWriteNote\x12*.retinue.api.execution.v1.WriteNoteRequest\x1a+.retinue.api.execution.v1.WriteNoteResponse\"\x0c\x8a\xb2\x19\x08internal\x12r\n\tListCalls\x12*.retinue.api.execution.v1.ListCallsRequest\x1a+.retinue.api.execution.v1.ListCallsResponse\"\x0c\x8a\xb2\x19\x08operator\x12\x84\x01\n\x0f\x44\x65scribeSandbox\x12\x30.retinue.api.execution.v1.DescribeSandboxRequest\x1a\x31.retinue.api.execution.v1.DescribeSandboxResponse\"\x0c\x8a\xb2\x19\x08operator\x12x\n\x0bPurgeLedger\x12,.retinue.api.execution.v1.PurgeLedgerRequest\x1a-.retinue.api.execution.v1.PurgeLedgerResponse\"\x0c\x8a\xb2\x19\x08internalb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -96,6 +97,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EXECUTIONSERVICE'].methods_by_name['ListTools']._serialized_options = b'\212\262\031\010internal'
   _globals['_EXECUTIONSERVICE'].methods_by_name['SurveyWorkspace']._loaded_options = None
   _globals['_EXECUTIONSERVICE'].methods_by_name['SurveyWorkspace']._serialized_options = b'\212\262\031\010internal'
+  _globals['_EXECUTIONSERVICE'].methods_by_name['SelectCode']._loaded_options = None
+  _globals['_EXECUTIONSERVICE'].methods_by_name['SelectCode']._serialized_options = b'\212\262\031\010internal'
   _globals['_EXECUTIONSERVICE'].methods_by_name['RunCall']._loaded_options = None
   _globals['_EXECUTIONSERVICE'].methods_by_name['RunCall']._serialized_options = b'\212\262\031\010internal'
   _globals['_EXECUTIONSERVICE'].methods_by_name['CloseTurn']._loaded_options = None
@@ -112,56 +115,56 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EXECUTIONSERVICE'].methods_by_name['DescribeSandbox']._serialized_options = b'\212\262\031\010operator'
   _globals['_EXECUTIONSERVICE'].methods_by_name['PurgeLedger']._loaded_options = None
   _globals['_EXECUTIONSERVICE'].methods_by_name['PurgeLedger']._serialized_options = b'\212\262\031\010internal'
-  _globals['_CALLSTATE']._serialized_start=2851
-  _globals['_CALLSTATE']._serialized_end=2963
-  _globals['_CALLKEY']._serialized_start=311
-  _globals['_CALLKEY']._serialized_end=437
-  _globals['_LEDGERENTRY']._serialized_start=440
-  _globals['_LEDGERENTRY']._serialized_end=631
-  _globals['_LISTTOOLSREQUEST']._serialized_start=633
-  _globals['_LISTTOOLSREQUEST']._serialized_end=704
-  _globals['_LISTTOOLSRESPONSE']._serialized_start=707
-  _globals['_LISTTOOLSRESPONSE']._serialized_end=838
-  _globals['_SURVEYWORKSPACEREQUEST']._serialized_start=841
-  _globals['_SURVEYWORKSPACEREQUEST']._serialized_end=978
-  _globals['_SURVEYWORKSPACERESPONSE']._serialized_start=981
-  _globals['_SURVEYWORKSPACERESPONSE']._serialized_end=1119
-  _globals['_RUNCALLREQUEST']._serialized_start=1122
-  _globals['_RUNCALLREQUEST']._serialized_end=1450
-  _globals['_RUNCALLREQUEST_LABELSENTRY']._serialized_start=1405
-  _globals['_RUNCALLREQUEST_LABELSENTRY']._serialized_end=1450
-  _globals['_RUNCALLRESPONSE']._serialized_start=1452
-  _globals['_RUNCALLRESPONSE']._serialized_end=1520
-  _globals['_CLOSETURNREQUEST']._serialized_start=1522
-  _globals['_CLOSETURNREQUEST']._serialized_end=1621
-  _globals['_CLOSETURNRESPONSE']._serialized_start=1624
-  _globals['_CLOSETURNRESPONSE']._serialized_end=1822
-  _globals['_CLOSETURNRESPONSE_RESULTSENTRY']._serialized_start=1741
-  _globals['_CLOSETURNRESPONSE_RESULTSENTRY']._serialized_end=1822
-  _globals['_GETTURNCHANGESREQUEST']._serialized_start=1824
-  _globals['_GETTURNCHANGESREQUEST']._serialized_end=1944
-  _globals['_GETTURNCHANGESRESPONSE']._serialized_start=1946
-  _globals['_GETTURNCHANGESRESPONSE']._serialized_end=2022
-  _globals['_COMMITTURNREQUEST']._serialized_start=2025
-  _globals['_COMMITTURNREQUEST']._serialized_end=2177
-  _globals['_COMMITTURNRESPONSE']._serialized_start=2179
-  _globals['_COMMITTURNRESPONSE']._serialized_end=2249
-  _globals['_WRITENOTEREQUEST']._serialized_start=2251
-  _globals['_WRITENOTEREQUEST']._serialized_end=2362
-  _globals['_WRITENOTERESPONSE']._serialized_start=2364
-  _globals['_WRITENOTERESPONSE']._serialized_end=2383
-  _globals['_LISTCALLSREQUEST']._serialized_start=2386
-  _globals['_LISTCALLSREQUEST']._serialized_end=2517
-  _globals['_LISTCALLSRESPONSE']._serialized_start=2519
-  _globals['_LISTCALLSRESPONSE']._serialized_end=2617
-  _globals['_PURGELEDGERREQUEST']._serialized_start=2619
-  _globals['_PURGELEDGERREQUEST']._serialized_end=2741
-  _globals['_PURGELEDGERRESPONSE']._serialized_start=2743
-  _globals['_PURGELEDGERRESPONSE']._serialized_end=2764
-  _globals['_DESCRIBESANDBOXREQUEST']._serialized_start=2766
-  _globals['_DESCRIBESANDBOXREQUEST']._serialized_end=2790
-  _globals['_DESCRIBESANDBOXRESPONSE']._serialized_start=2792
-  _globals['_DESCRIBESANDBOXRESPONSE']._serialized_end=2849
-  _globals['_EXECUTIONSERVICE']._serialized_start=2966
-  _globals['_EXECUTIONSERVICE']._serialized_end=4201
+  _globals['_CALLSTATE']._serialized_start=2888
+  _globals['_CALLSTATE']._serialized_end=3000
+  _globals['_CALLKEY']._serialized_start=348
+  _globals['_CALLKEY']._serialized_end=474
+  _globals['_LEDGERENTRY']._serialized_start=477
+  _globals['_LEDGERENTRY']._serialized_end=668
+  _globals['_LISTTOOLSREQUEST']._serialized_start=670
+  _globals['_LISTTOOLSREQUEST']._serialized_end=741
+  _globals['_LISTTOOLSRESPONSE']._serialized_start=744
+  _globals['_LISTTOOLSRESPONSE']._serialized_end=875
+  _globals['_SURVEYWORKSPACEREQUEST']._serialized_start=878
+  _globals['_SURVEYWORKSPACEREQUEST']._serialized_end=1015
+  _globals['_SURVEYWORKSPACERESPONSE']._serialized_start=1018
+  _globals['_SURVEYWORKSPACERESPONSE']._serialized_end=1156
+  _globals['_RUNCALLREQUEST']._serialized_start=1159
+  _globals['_RUNCALLREQUEST']._serialized_end=1487
+  _globals['_RUNCALLREQUEST_LABELSENTRY']._serialized_start=1442
+  _globals['_RUNCALLREQUEST_LABELSENTRY']._serialized_end=1487
+  _globals['_RUNCALLRESPONSE']._serialized_start=1489
+  _globals['_RUNCALLRESPONSE']._serialized_end=1557
+  _globals['_CLOSETURNREQUEST']._serialized_start=1559
+  _globals['_CLOSETURNREQUEST']._serialized_end=1658
+  _globals['_CLOSETURNRESPONSE']._serialized_start=1661
+  _globals['_CLOSETURNRESPONSE']._serialized_end=1859
+  _globals['_CLOSETURNRESPONSE_RESULTSENTRY']._serialized_start=1778
+  _globals['_CLOSETURNRESPONSE_RESULTSENTRY']._serialized_end=1859
+  _globals['_GETTURNCHANGESREQUEST']._serialized_start=1861
+  _globals['_GETTURNCHANGESREQUEST']._serialized_end=1981
+  _globals['_GETTURNCHANGESRESPONSE']._serialized_start=1983
+  _globals['_GETTURNCHANGESRESPONSE']._serialized_end=2059
+  _globals['_COMMITTURNREQUEST']._serialized_start=2062
+  _globals['_COMMITTURNREQUEST']._serialized_end=2214
+  _globals['_COMMITTURNRESPONSE']._serialized_start=2216
+  _globals['_COMMITTURNRESPONSE']._serialized_end=2286
+  _globals['_WRITENOTEREQUEST']._serialized_start=2288
+  _globals['_WRITENOTEREQUEST']._serialized_end=2399
+  _globals['_WRITENOTERESPONSE']._serialized_start=2401
+  _globals['_WRITENOTERESPONSE']._serialized_end=2420
+  _globals['_LISTCALLSREQUEST']._serialized_start=2423
+  _globals['_LISTCALLSREQUEST']._serialized_end=2554
+  _globals['_LISTCALLSRESPONSE']._serialized_start=2556
+  _globals['_LISTCALLSRESPONSE']._serialized_end=2654
+  _globals['_PURGELEDGERREQUEST']._serialized_start=2656
+  _globals['_PURGELEDGERREQUEST']._serialized_end=2778
+  _globals['_PURGELEDGERRESPONSE']._serialized_start=2780
+  _globals['_PURGELEDGERRESPONSE']._serialized_end=2801
+  _globals['_DESCRIBESANDBOXREQUEST']._serialized_start=2803
+  _globals['_DESCRIBESANDBOXREQUEST']._serialized_end=2827
+  _globals['_DESCRIBESANDBOXRESPONSE']._serialized_start=2829
+  _globals['_DESCRIBESANDBOXRESPONSE']._serialized_end=2886
+  _globals['_EXECUTIONSERVICE']._serialized_start=3003
+  _globals['_EXECUTIONSERVICE']._serialized_end=4357
 # @@protoc_insertion_point(module_scope)

@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from retinue.api.execution.v1 import code_pb2 as retinue_dot_api_dot_execution_dot_v1_dot_code__pb2
 from retinue.api.execution.v1 import execution_pb2 as retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2
 
 GRPC_GENERATED_VERSION = '1.76.0'
@@ -44,6 +45,11 @@ class ExecutionServiceStub(object):
                 '/retinue.api.execution.v1.ExecutionService/SurveyWorkspace',
                 request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.SurveyWorkspaceRequest.SerializeToString,
                 response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.SurveyWorkspaceResponse.FromString,
+                _registered_method=True)
+        self.SelectCode = channel.unary_unary(
+                '/retinue.api.execution.v1.ExecutionService/SelectCode',
+                request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_code__pb2.SelectCodeRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_code__pb2.SelectCodeResponse.FromString,
                 _registered_method=True)
         self.RunCall = channel.unary_unary(
                 '/retinue.api.execution.v1.ExecutionService/RunCall',
@@ -100,6 +106,13 @@ class ExecutionServiceServicer(object):
 
     def SurveyWorkspace(self, request, context):
         """What the model is told of a workspace.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SelectCode(self, request, context):
+        """The code that a task is about, from the code index. It waits only briefly for indexing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -173,6 +186,11 @@ def add_ExecutionServiceServicer_to_server(servicer, server):
                     servicer.SurveyWorkspace,
                     request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.SurveyWorkspaceRequest.FromString,
                     response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.SurveyWorkspaceResponse.SerializeToString,
+            ),
+            'SelectCode': grpc.unary_unary_rpc_method_handler(
+                    servicer.SelectCode,
+                    request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_code__pb2.SelectCodeRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_code__pb2.SelectCodeResponse.SerializeToString,
             ),
             'RunCall': grpc.unary_unary_rpc_method_handler(
                     servicer.RunCall,
@@ -270,6 +288,33 @@ class ExecutionService(object):
             '/retinue.api.execution.v1.ExecutionService/SurveyWorkspace',
             retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.SurveyWorkspaceRequest.SerializeToString,
             retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.SurveyWorkspaceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SelectCode(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.execution.v1.ExecutionService/SelectCode',
+            retinue_dot_api_dot_execution_dot_v1_dot_code__pb2.SelectCodeRequest.SerializeToString,
+            retinue_dot_api_dot_execution_dot_v1_dot_code__pb2.SelectCodeResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -5,6 +5,7 @@ isort:skip_file
 
 from collections import abc as _abc
 from grpc import aio as _aio
+from retinue.api.execution.v1 import code_pb2 as _code_pb2
 from retinue.api.execution.v1 import execution_pb2 as _execution_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -37,6 +38,8 @@ class ExecutionServiceStub:
     """The tools that a turn may be offered, and the mode remembered for its workspace."""
     SurveyWorkspace: _grpc.UnaryUnaryMultiCallable[_execution_pb2.SurveyWorkspaceRequest, _execution_pb2.SurveyWorkspaceResponse]
     """What the model is told of a workspace."""
+    SelectCode: _grpc.UnaryUnaryMultiCallable[_code_pb2.SelectCodeRequest, _code_pb2.SelectCodeResponse]
+    """The code that a task is about, from the code index. It waits only briefly for indexing."""
     RunCall: _grpc.UnaryUnaryMultiCallable[_execution_pb2.RunCallRequest, _execution_pb2.RunCallResponse]
     """Runs a call, or attaches to it if its key is known. The call outlives this RPC."""
     CloseTurn: _grpc.UnaryUnaryMultiCallable[_execution_pb2.CloseTurnRequest, _execution_pb2.CloseTurnResponse]
@@ -63,6 +66,8 @@ class ExecutionServiceAsyncStub(ExecutionServiceStub):
     """The tools that a turn may be offered, and the mode remembered for its workspace."""
     SurveyWorkspace: _aio.UnaryUnaryMultiCallable[_execution_pb2.SurveyWorkspaceRequest, _execution_pb2.SurveyWorkspaceResponse]  # type: ignore[assignment]
     """What the model is told of a workspace."""
+    SelectCode: _aio.UnaryUnaryMultiCallable[_code_pb2.SelectCodeRequest, _code_pb2.SelectCodeResponse]  # type: ignore[assignment]
+    """The code that a task is about, from the code index. It waits only briefly for indexing."""
     RunCall: _aio.UnaryUnaryMultiCallable[_execution_pb2.RunCallRequest, _execution_pb2.RunCallResponse]  # type: ignore[assignment]
     """Runs a call, or attaches to it if its key is known. The call outlives this RPC."""
     CloseTurn: _aio.UnaryUnaryMultiCallable[_execution_pb2.CloseTurnRequest, _execution_pb2.CloseTurnResponse]  # type: ignore[assignment]
@@ -98,6 +103,14 @@ class ExecutionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_execution_pb2.SurveyWorkspaceResponse, _abc.Awaitable[_execution_pb2.SurveyWorkspaceResponse]]:
         """What the model is told of a workspace."""
+
+    @_abc_1.abstractmethod
+    def SelectCode(
+        self,
+        request: _code_pb2.SelectCodeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_code_pb2.SelectCodeResponse, _abc.Awaitable[_code_pb2.SelectCodeResponse]]:
+        """The code that a task is about, from the code index. It waits only briefly for indexing."""
 
     @_abc_1.abstractmethod
     def RunCall(

@@ -1,0 +1,1 @@
+"""What the code index decides without touching a file."""

@@ -1,0 +1,1 @@
+"""The code index: what the source files of a workspace define, use and import."""
