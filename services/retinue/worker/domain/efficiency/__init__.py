@@ -1,0 +1,1 @@
+"""The decisions behind the efficiency switches."""
