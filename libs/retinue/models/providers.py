@@ -11,9 +11,11 @@ from retinue.models.accounts import Account, find_account
 from retinue.models.endpoint import CallFailed, Endpoint
 from retinue.models.keys import read_key
 from retinue.models.model import Failure, FailureKind, Model
+from retinue.models.observed import ObservedModel
 from retinue.models.presets import PRESETS
 from retinue.models.reasons import Reason
 from retinue.models.streamed import StreamedModel
+from retinue.runtime import metrics, traces
 from retinue.runtime.settings import Settings
 
 DISCOVERY_SECONDS = 30
@@ -33,7 +35,10 @@ class Providers:
         if not model:
             return Reason.UNKNOWN_MODEL.failure(name, "a model is written as provider:name")
         endpoint = await self._endpoint(provider)
-        return endpoint if isinstance(endpoint, Failure) else StreamedModel(name, endpoint)
+        if isinstance(endpoint, Failure):
+            return endpoint
+        streamed = StreamedModel(name, endpoint)
+        return ObservedModel(streamed) if traces.spans or metrics.meter else streamed
 
     def default_model(self) -> str | None:
         usable = (account for account in self._accounts() if account.has_key and account.preset.default_model)

@@ -1,41 +1,43 @@
 """A span for each SQL statement. It has the statement's text, and none of its values."""
 
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Self
 
+import psycopg
 from opentelemetry import trace
-from sqlalchemy import Engine, event
+from sqlalchemy import Pool, event
 
 from retinue.runtime import traces
-from retinue.runtime.telemetry.spans import fail
 
 MAX_CHARACTERS = 2000
 
 
 def trace_statements() -> None:
-    if not event.contains(Engine, "before_cursor_execute", _begin):
-        event.listen(Engine, "before_cursor_execute", _begin, named=True)
-        event.listen(Engine, "after_cursor_execute", _end, named=True)
-        event.listen(Engine, "handle_error", _fail)
+    """In the driver's cursors, since the busiest statements do not pass through SQLAlchemy."""
+    if not event.contains(Pool, "connect", _connected):
+        event.listen(Pool, "connect", _connected)
 
 
-def _begin(statement: str, context: Any, **_: object) -> None:
+def _connected(connection: object, record: Any) -> None:
+    if isinstance(record.driver_connection, psycopg.AsyncConnection):
+        record.driver_connection.cursor_factory = _Cursor
+
+
+class _Cursor(psycopg.AsyncCursor[Any]):
+    async def execute(self, query: Any, *arguments: Any, **options: Any) -> Self:
+        with _span(str(query)):
+            return await super().execute(query, *arguments, **options)
+
+    async def executemany(self, query: Any, *arguments: Any, **options: Any) -> None:
+        with _span(str(query)):
+            await super().executemany(query, *arguments, **options)
+
+
+def _span(statement: str) -> AbstractContextManager[object]:
     # Sweepers and other loops belong to no call, and would fill the receiver with traces of one span.
-    if traces.spans and context and trace.get_current_span().is_recording():
-        operation = statement.split(None, 1)[0].upper()
-        attributes = {
-            "db.system.name": "postgresql",
-            "db.operation.name": operation,
-            "db.query.text": statement[:MAX_CHARACTERS],
-        }
-        context.span = traces.spans.tracer.start_span(operation, None, trace.SpanKind.CLIENT, attributes)
-
-
-def _end(context: Any, **_: object) -> None:
-    if span := getattr(context, "span", None):
-        span.end()
-
-
-def _fail(failure: Any) -> None:
-    if (span := getattr(failure.execution_context, "span", None)) and span.is_recording():
-        fail(span, type(failure.original_exception).__name__)
-        span.end()
+    if not trace.get_current_span().is_recording():
+        return nullcontext()
+    text = statement.strip()[:MAX_CHARACTERS]
+    operation = text.partition(" ")[0].upper()
+    attributes = {"db.system.name": "postgresql", "db.operation.name": operation, "db.query.text": text}
+    return traces.span(operation, "CLIENT", attributes)

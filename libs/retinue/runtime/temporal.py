@@ -11,6 +11,7 @@ from retinue.core.errors import RetinueError, Unavailable
 from retinue.core.text import one_line
 from retinue.runtime import settings
 from retinue.runtime.tls import Tls
+from retinue.runtime.workflow_traces import Tracing
 
 
 class ReasonOnlyFailures(DefaultFailureConverter):
@@ -48,6 +49,7 @@ async def connect(config: settings.Temporal) -> Client:
             api_key=config.api_key.get_secret_value().strip() if config.api_key else None,
             tls=tls if config.tls or config.api_key or authority or certificate else False,
             data_converter=CONVERTER,
+            interceptors=[Tracing()],
         )
     except RuntimeError as error:
         message = f"Temporal does not answer at {config.address}: {one_line(str(error), 400)}"

@@ -24,6 +24,14 @@ def span(
     return spans.open(name, kind, attributes, parent) if spans else _NO_SPAN
 
 
+def fail(failed: "Span", reason: str) -> None:
+    """`reason` is a code, and never a message."""
+    from opentelemetry.trace import StatusCode
+
+    failed.set_attribute("error.type", reason)
+    failed.set_status(StatusCode.ERROR, reason)
+
+
 def current() -> str:
     """The `traceparent` of the current span, which may be one of the program that uses the client."""
     # A program that has not imported OpenTelemetry has no span.

@@ -12,8 +12,10 @@ from fastapi import FastAPI
 
 from retinue.core.errors import FailedPrecondition
 from retinue.gateway import errors
+from retinue.gateway.observing import Observing
 from retinue.gateway.routes import ROUTERS
 from retinue.gateway.upstream import Upstream
+from retinue.runtime import metrics, traces
 from retinue.runtime.host import Host
 from retinue.runtime.rates import RateLimit
 
@@ -24,6 +26,8 @@ async def install(host: Host) -> None:
     api.state.tokens, api.state.upstream = host.tokens, Upstream(host)
     api.state.rate = RateLimit(host.settings.server.calls_per_second, host.settings.server.call_burst)
     errors.install(api)
+    if traces.spans or metrics.meter:
+        api.add_middleware(Observing)
     for router in ROUTERS:
         api.include_router(router)
     host.own_caller(_Serving(api, host))

@@ -14,7 +14,6 @@ from retinue.core import json_values
 from retinue.core.errors import InvalidArgument, ResourceExhausted, Unauthenticated
 from retinue.gateway.errors import DOCUMENTED
 from retinue.gateway.upstream import TOKEN
-from retinue.runtime import traces
 from retinue.runtime.tokens import TENANT_HEADER
 
 MAX_BODY_BYTES = 16 * 2**20
@@ -50,12 +49,9 @@ class _Guarded(APIRoute):
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            attributes = {"http.request.method": request.method, "http.route": self.path}
-            parent = request.headers.get(traces.HEADER, "")
-            with traces.span(f"{request.method} {self.path}", "SERVER", attributes, parent):
-                await _authenticate(request)
-                request.app.state.rate.admit(request.state.caller.tenant)
-                return await handle(await _Read.of(request))
+            await _authenticate(request)
+            request.app.state.rate.admit(request.state.caller.tenant)
+            return await handle(await _Read.of(request))
 
         return guarded
 

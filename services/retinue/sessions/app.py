@@ -16,6 +16,7 @@ from retinue.clients.peers import Peers
 from retinue.runtime.background import Background
 from retinue.runtime.host import Host
 from retinue.runtime.workflows import Workflows
+from retinue.sessions import metrics
 from retinue.sessions.announcer import Announcer
 from retinue.sessions.dispatch import Dispatcher
 from retinue.sessions.rpc.approvals import ApprovalService
@@ -54,6 +55,7 @@ async def install(host: Host) -> None:
 
     announcer = Announcer(journals, peers, background, config.sweep_seconds)
     journals.after_commit += [dispatcher.committed, tell_watchers, announcer.committed]
+    metrics.observe(journals, background)
     Sweeper(journals, dispatcher, peers).start(background, config.sweep_seconds)
 
     host.server.add(

@@ -8,10 +8,11 @@ from temporalio.client import WorkflowExecutionStatus
 from retinue.core import workflows as names
 from retinue.core.errors import NotFound
 from retinue.core.workflows import SessionRef, TurnRef, workflow_id
+from retinue.runtime import traces
 from retinue.runtime.background import Background
 from retinue.runtime.host import Host
 from retinue.runtime.workflows import Workflows
-from retinue.sessions.store import running, signals
+from retinue.sessions.store import observations, running, signals
 from retinue.sessions.store.journals import AnyRow, Journal, Journals
 
 
@@ -33,7 +34,9 @@ class Dispatcher:
 
     async def start_turn(self, ref: TurnRef, agent: str) -> None:
         attributes = _attributes(ref) | {names.AGENT_ATTRIBUTE: agent, names.STATE_ATTRIBUTE: "running"}
-        await self._workflows.start(names.TURN, _id(ref), ref, attributes, once=True)
+        parent = await observations.trace_of(self._journals.database, ref.tenant, ref.session)
+        with traces.span("start-turn", parent=parent):
+            await self._workflows.start(names.TURN, _id(ref), ref, attributes, once=True)
 
     async def start_remembering(self, ref: TurnRef) -> None:
         name = workflow_id(names.REMEMBER, ref.session, ref.turn)

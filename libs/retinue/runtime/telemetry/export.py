@@ -33,7 +33,9 @@ class Export:
             readers.append(PrometheusMetricReader())
         if config.otlp_endpoint:
             exporter = OTLPSpanExporter(config.otlp_endpoint, timeout=EXPORT_SECONDS)
-            processor = BatchSpanProcessor(exporter, QUEUED_SPANS)
+            processor = BatchSpanProcessor(
+                exporter, QUEUED_SPANS, max_export_batch_size=32 if config.capture_content else None
+            )
             traces.spans = Spans(config, resource, processor)
             self._closers.append(processor.shutdown)
         if config.otlp_endpoint and config.otlp_metrics:

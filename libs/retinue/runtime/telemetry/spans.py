@@ -15,6 +15,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from retinue.core.errors import RetinueError
 from retinue.runtime import settings
+from retinue.runtime.traces import fail
 
 SCOPE = "retinue"
 _FORMAT = TraceContextTextMapPropagator()
@@ -41,7 +42,7 @@ class Spans:
         try:
             yield span
         except Exception as error:
-            fail(span, error.reason if isinstance(error, RetinueError) else type(error).__name__)
+            fail(span, _reason_of(error))
             raise
         finally:
             # Not `detach`, which fails when a stream that was abandoned is closed by another task.
@@ -74,9 +75,12 @@ class Spans:
             self._processor.on_end(span)
 
 
-def fail(span: Span, reason: str) -> None:
-    span.set_attribute("error.type", reason)
-    span.set_status(StatusCode.ERROR, reason)
+def _reason_of(error: Exception) -> str:
+    if isinstance(error, RetinueError):
+        return error.reason
+    # An activity's failure has its reason there.
+    kind = getattr(error, "type", None)
+    return kind if isinstance(kind, str) else type(error).__name__
 
 
 def _context_of(parent: str) -> Context:

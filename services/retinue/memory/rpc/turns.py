@@ -1,6 +1,7 @@
 """The handlers of RecallService that serve a turn and what follows it."""
 
 import asyncio
+import time
 from collections.abc import Iterator, Sequence
 
 from retinue.api.memory.v1 import recall_pb2 as pb
@@ -17,13 +18,20 @@ from retinue.memory.search import Search
 from retinue.memory.store import conflicts, entities, forgetting, items, revisions, segments
 from retinue.memory.store.shelves import writing
 from retinue.memory.store.tables import AnyRow
+from retinue.runtime import metrics
 from retinue.runtime.tokens import Caller
+
+RECALL_TIME = metrics.Durations("retinue.recall.duration", "Time that memory takes to brief a turn")
 
 
 class Turns(Parts):
     async def Recall(self, request: pb.RecallRequest, caller: Caller) -> pb.RecallResponse:
         self.require_enabled()
-        return await self.briefing.of(caller.tenant, request)
+        began = time.monotonic()
+        try:
+            return await self.briefing.of(caller.tenant, request)
+        finally:
+            RECALL_TIME.add(time.monotonic() - began)
 
     async def SearchForTurn(
         self, request: pb.SearchForTurnRequest, caller: Caller
@@ -99,9 +107,9 @@ def _offers(request: pb.KeepDistillationRequest, said: Sequence[AnyRow]) -> Iter
         stems_of("\n".join(row.text for row in said if (row.author == AUTHOR_AGENT) == by_agent))
         for by_agent in (False, True)
     )
-    scope, time, cited = said[0].scope, min(row.time for row in said), [row.id for row in said]
+    scope, when, cited = said[0].scope, min(row.time for row in said), [row.id for row in said]
     project = gates.PROJECT + request.project if request.project and scope == DEFAULT else scope
     for place, offered in ((scope, request.claims), (project, request.project_claims)):
         for claim in offered:
             if basis := claims.basis_of(claim, guardians, replies):
-                yield Offer(claim, place, basis, time, cited)
+                yield Offer(claim, place, basis, when, cited)

@@ -8,6 +8,7 @@ from sqlalchemy import bindparam, case, func, insert, select, update
 from retinue.api.sessions.v1 import sessions_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import Provenance, Record, TurnStarted
 from retinue.core.errors import ResourceExhausted
+from retinue.runtime import traces
 from retinue.runtime.statements import Statement, given
 from retinue.sessions.domain import endings, inputs, roots
 from retinue.sessions.store import plans, restores, signals
@@ -51,6 +52,7 @@ async def submit(
     roots.require_revision(root, request)
     roots.require_open(root)
     await plans.admit(journal, message, request.options)
+    message.provenance.trace_parent = traces.current()
     response, row = _receipt(journal, message, request)
     if root.active_turn:
         row["mode"] = await _meet_running_turn(journal, message, request.when_busy, max_waiting)

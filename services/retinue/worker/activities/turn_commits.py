@@ -7,12 +7,14 @@ import time
 from retinue.api.execution.v1.execution_pb2 import CommitTurnRequest, GetTurnChangesRequest
 from retinue.api.execution.v1.history_pb2 import Changes, Commit
 from retinue.core.errors import RetinueError
+from retinue.runtime import metrics
 from retinue.runtime.settings import Commits
 from retinue.worker.activities.commit_messages import CommitMessages
 from retinue.worker.activities.journals import OpenTurn
 from retinue.worker.activities.models import Models
 from retinue.worker.domain.commit_messages import PATCH_BYTES, Fallback
 
+COMMITS = metrics.Counter("retinue.commits", "Commits of turns, by why no model wrote the message")
 log = logging.getLogger(__name__)
 
 
@@ -44,4 +46,7 @@ class TurnCommits:
             request.message_fallback = written
         else:
             request.message = written
-        return (await execution.CommitTurn(request)).commit
+        commit = (await execution.CommitTurn(request)).commit
+        if commit.sha:
+            COMMITS.add(fallback=commit.message_fallback or "none")
+        return commit

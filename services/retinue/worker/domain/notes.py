@@ -28,11 +28,13 @@ class TurnDigest:
     model: str = ""
     asked: str = ""
     answered: str = ""
+    trace_parent: str = ""
     tools: Counter[str] = field(default_factory=Counter)
     usage: Usage = field(default_factory=Usage)
 
     def fold(self, record: Record) -> None:
         reply = record.assistant_message
+        self.trace_parent = self.trace_parent or record.provenance.trace_parent
         self.model = reply.model or self.model
         self.asked = _quoted(f"{self.asked}\n{text_of(record.user_message.parts)}".strip())
         self.answered = _quoted(text_of(reply.parts)) or self.answered
@@ -68,6 +70,8 @@ def note_for(commit: Commit, changes: Changes, turn: TurnDigest | None, summary:
         "messageFallback": commit.message_fallback or None,
         "summary": one_line(summary, SUMMARY_CHARACTERS) or None,
     }
+    if turn and turn.trace_parent.count("-") == 3:
+        note["traceId"] = turn.trace_parent.split("-")[1]
     return json.dumps(note, ensure_ascii=False)
 
 

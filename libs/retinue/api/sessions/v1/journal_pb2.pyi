@@ -281,6 +281,7 @@ class Provenance(_message.Message):
     ACTOR_FIELD_NUMBER: _builtins.int
     CHANNEL_FIELD_NUMBER: _builtins.int
     CONTACT_CHANNEL_FIELD_NUMBER: _builtins.int
+    TRACE_PARENT_FIELD_NUMBER: _builtins.int
     trust: Global___TrustClass.ValueType
     """The sender's class; for a turn's own records, that of the message which started the turn."""
     actor: _builtins.str
@@ -291,6 +292,8 @@ class Provenance(_message.Message):
     """The way it arrived, such as `api`, `import` or `telegram`; empty for what Retinue wrote itself."""
     contact_channel: _builtins.str
     """For a message that came over a channel: the id of the sender's channel in contacts."""
+    trace_parent: _builtins.str
+    """For a message that came while tracing was on: the W3C `traceparent` of the call that brought it."""
     def __init__(
         self,
         *,
@@ -298,10 +301,11 @@ class Provenance(_message.Message):
         actor: _builtins.str = ...,
         channel: _builtins.str = ...,
         contact_channel: _builtins.str = ...,
+        trace_parent: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "channel", b"channel", "contact_channel", b"contact_channel", "trust", b"trust"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "channel", b"channel", "contact_channel", b"contact_channel", "trace_parent", b"trace_parent", "trust", b"trust"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,88 @@
+# Prometheus rules. Each alert has a section of its name in docs/telemetry.md.
+groups:
+  - name: retinue.turns
+    rules:
+      - alert: RetinueSessionsSilent
+        expr: absent(retinue_turns_running)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of sessions reports on the database.
+          runbook: docs/telemetry.md#retinuesessionssilent
+      - alert: RetinueQueueOld
+        expr: max by (namespace) (retinue_queue_age_seconds) > 60
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A turn has waited over a minute for a worker.
+          runbook: docs/telemetry.md#retinuequeueold
+      - alert: RetinueTurnsFailing
+        expr: |
+          sum by (namespace) (rate(retinue_turns_ended_total{status="failed"}[10m]))
+            / sum by (namespace) (rate(retinue_turns_ended_total[10m])) > 0.1
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: Over a tenth of turns fail.
+          runbook: docs/telemetry.md#retinueturnsfailing
+      - alert: RetinueTurnStuck
+        expr: max by (namespace) (retinue_turn_silence_seconds) > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A turn that waits for nobody has written nothing for 15 minutes.
+          runbook: docs/telemetry.md#retinueturnstuck
+      - alert: RetinueUnknownOutcome
+        expr: sum by (namespace) (increase(retinue_tool_results_total{outcome="unknown"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A tool call may or may not have taken effect.
+          runbook: docs/telemetry.md#retinueunknownoutcome
+  - name: retinue.dependencies
+    rules:
+      - alert: RetinueCallsFailing
+        expr: |
+          sum by (namespace) (rate(retinue_rpc_calls_total{code=~"INTERNAL|UNAVAILABLE|DATA_LOSS"}[5m]))
+            / sum by (namespace) (rate(retinue_rpc_calls_total[5m])) > 0.05
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: Over 5% of gRPC calls fail through no fault of the caller.
+          runbook: docs/telemetry.md#retinuecallsfailing
+      - alert: RetinueModelFailing
+        expr: |
+          sum by (namespace, model) (rate(retinue_model_calls_total{outcome!~"ok|overflow"}[10m]))
+            / sum by (namespace, model) (rate(retinue_model_calls_total[10m])) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a quarter of the calls to a model fail.
+          runbook: docs/telemetry.md#retinuemodelfailing
+      - alert: RetinueModelSlow
+        expr: |
+          histogram_quantile(0.95,
+            sum by (namespace, model, le) (rate(retinue_model_first_token_seconds_bucket[10m]))) > 30
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 5% of a model's replies take more than 30 s to begin.
+          runbook: docs/telemetry.md#retinuemodelslow
+      - alert: RetinueRecallDegraded
+        expr: |
+          sum by (namespace) (rate(retinue_recall_degraded_total[10m]))
+            / sum by (namespace) (rate(retinue_turns_started_total[10m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a tenth of turns go without some or all of memory.
+          runbook: docs/telemetry.md#retinuerecalldegraded
+      - alert: RetinueCommitFallbacks
+        expr: |
+          sum by (namespace) (rate(
+            retinue_commits_total{fallback=~"timeout|provider_error|invalid_output|breaker_open"}[30m]))
+            / sum by (namespace) (rate(retinue_commits_total[30m])) > 0.5
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: The model that writes commit messages mostly fails.
+          runbook: docs/telemetry.md#retinuecommitfallbacks

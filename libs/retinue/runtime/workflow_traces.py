@@ -1,0 +1,128 @@
+"""Carries a trace through Temporal, in a header that replay does not compare.
+
+Every worker hands the header on, whether or not it traces, so workers of both kinds can share a workflow."""
+
+import asyncio
+import hashlib
+import time
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from temporalio import activity, client, worker, workflow
+from temporalio.api.common.v1 import Payload
+from temporalio.exceptions import ApplicationError, FailureError
+
+from retinue.core.workflows import AGENT_ATTRIBUTE, SESSION_ATTRIBUTE, TENANT_ATTRIBUTE, TURN
+from retinue.runtime import traces
+
+SUMMARY = "summary"
+TOOL_ACTIVITY = "run-tool"
+_ATTRIBUTES = {
+    TENANT_ATTRIBUTE: "retinue.tenant",
+    SESSION_ATTRIBUTE: "gen_ai.conversation.id",
+    AGENT_ATTRIBUTE: "gen_ai.agent.name",
+}
+
+
+class Tracing(client.Interceptor, worker.Interceptor):
+    """Given to a client, it serves that client's workers too."""
+
+    def intercept_client(self, inner: client.OutboundInterceptor) -> client.OutboundInterceptor:
+        return _Starts(inner)
+
+    def intercept_activity(
+        self, inner: worker.ActivityInboundInterceptor
+    ) -> worker.ActivityInboundInterceptor:
+        return _Activity(inner) if traces.spans else inner
+
+    def workflow_interceptor_class(self, _: object) -> type[worker.WorkflowInboundInterceptor]:
+        return _Workflow
+
+
+class _Starts(client.OutboundInterceptor):
+    async def start_workflow(self, call: client.StartWorkflowInput) -> client.WorkflowHandle[Any, Any]:
+        if parent := traces.current():
+            call.headers = {**call.headers, traces.HEADER: _payload(parent)}
+        return await super().start_workflow(call)
+
+
+class _Activity(worker.ActivityInboundInterceptor):
+    async def execute_activity(self, call: worker.ExecuteActivityInput) -> Any:
+        info, summary = activity.info(), _text(call.headers, SUMMARY)
+        name = info.activity_type
+        attributes = {"temporal.workflow.id": info.workflow_id or "", "temporal.attempt": info.attempt}
+        if name == TOOL_ACTIVITY:
+            name = f"execute_tool {summary}"
+            attributes |= {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": summary}
+        attributes["temporal.summary"] = summary
+        with traces.span(name, "INTERNAL", attributes, _text(call.headers, traces.HEADER)):
+            return await super().execute_activity(call)
+
+
+class _Workflow(worker.WorkflowInboundInterceptor):
+    def init(self, outbound: worker.WorkflowOutboundInterceptor) -> None:
+        info = outbound.info()
+        self._parent, self._own = _text(info.headers, traces.HEADER), ""
+        if self._parent.count("-") == 3:
+            # Whichever worker ends the run reports its span, so the id must be the same on all.
+            version, trace, _, flags = self._parent.split("-")
+            self._own = f"{version}-{trace}-{hashlib.sha256(info.run_id.encode()).hexdigest()[:16]}-{flags}"
+            outbound = _HandsOn(outbound, self._own)
+        super().init(outbound)
+
+    async def execute_workflow(self, call: worker.ExecuteWorkflowInput) -> Any:
+        try:
+            result = await super().execute_workflow(call)
+        except (workflow.ContinueAsNewError, asyncio.CancelledError):
+            self._report("")
+            raise
+        except FailureError as error:
+            self._report((isinstance(error, ApplicationError) and error.type) or type(error).__name__)
+            raise
+        self._report("")
+        return result
+
+    def _report(self, reason: str) -> None:
+        if not (traces.spans and self._own) or workflow.unsafe.is_replaying():
+            return
+        info = workflow.info()
+        name, known = info.workflow_type, {each.key.name: each.value for each in info.typed_search_attributes}
+        attributes = {ours: known[theirs] for theirs, ours in _ATTRIBUTES.items() if theirs in known}
+        attributes |= {"temporal.workflow.id": info.workflow_id, "temporal.run.id": info.run_id}
+        if name == TURN:
+            name = f"invoke_agent {known.get(AGENT_ATTRIBUTE)}"
+            attributes["gen_ai.operation.name"] = "invoke_agent"
+        times = int(info.workflow_start_time.timestamp() * 1e9), time.time_ns()
+        traces.spans.report(name, self._own, self._parent, times, attributes, reason)
+
+
+class _HandsOn(worker.WorkflowOutboundInterceptor):
+    def __init__(self, inner: worker.WorkflowOutboundInterceptor, own: str) -> None:
+        super().__init__(inner)
+        self._headers = {traces.HEADER: _payload(own)}
+
+    def start_activity(self, call: worker.StartActivityInput) -> workflow.ActivityHandle[Any]:
+        call.headers = {**call.headers, **self._headers, SUMMARY: _payload(call.summary or "")}
+        return super().start_activity(call)
+
+    def start_local_activity(self, call: worker.StartLocalActivityInput) -> workflow.ActivityHandle[Any]:
+        call.headers = {**call.headers, **self._headers, SUMMARY: _payload(call.summary or "")}
+        return super().start_local_activity(call)
+
+    async def start_child_workflow(
+        self, call: worker.StartChildWorkflowInput
+    ) -> workflow.ChildWorkflowHandle[Any, Any]:
+        call.headers = {**call.headers, **self._headers}
+        return await super().start_child_workflow(call)
+
+    def continue_as_new(self, call: worker.ContinueAsNewInput) -> NoReturn:
+        call.headers = {**call.headers, **workflow.info().headers}
+        super().continue_as_new(call)
+
+
+def _payload(text: str) -> Payload:
+    return Payload(metadata={"encoding": b"binary/plain"}, data=text.encode())
+
+
+def _text(headers: Mapping[str, Payload], name: str) -> str:
+    return headers[name].data.decode(errors="replace") if name in headers else ""
