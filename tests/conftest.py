@@ -3,6 +3,7 @@
 import os
 import secrets
 import signal
+import sys
 
 import httpx2
 import pytest
@@ -15,6 +16,9 @@ from tests.support import journals, plugins
 from tests.support.models import Models
 from tests.support.stack import ROOT, LocalStack
 
+# Container images often set this, and then each of the suite's processes compiles all that it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 # A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile(

@@ -30,6 +30,7 @@ def clean_environment():
         for name, value in os.environ.items()
         if not (name.startswith("RETINUE_") and name not in ("RETINUE_CACHE", "RETINUE_CONDA_CHANNEL"))
         and not name.endswith(("_API_KEY", "_BASE_URL"))
+        and name != "PYTHONDONTWRITEBYTECODE"
     }
 
 
