@@ -14,6 +14,8 @@ class Plan(Section):
     """Messages accepted in a UTC day. Unset: no limit."""
     tokens_per_day: int | None = Field(None, ge=0)
     """Input and output tokens of turns in a UTC day. Unset: no limit."""
+    decisions_per_day: int | None = Field(None, ge=0)
+    """Requests to the decision service in a UTC day; past it, turns go on without advice. Unset: no limit."""
     concurrent_turns: int | None = Field(None, ge=1)
     """Turns that run or wait at once. Unset: no limit."""
     features: list[Feature] | None = None
