@@ -150,3 +150,13 @@ async def test_an_operators_agent_takes_a_name_over_and_its_changes_reach_heirs(
     ]
     with pytest.raises(errors.FailedPrecondition, match="given way"):
         await client.session(agent=f"{shared}@1")
+
+
+async def test_of_changes_made_to_the_same_revision_only_one_is_stored(client):
+    await apply(client, "name: shared", base_revisions={"shared": 0})
+    changes = (
+        apply(client, f"{{name: shared, description: d{n}}}", base_revisions={"shared": 1}) for n in range(4)
+    )
+    results = await asyncio.gather(*changes, return_exceptions=True)
+    assert [each.reason for each in results if isinstance(each, errors.Aborted)] == ["REVISION_CONFLICT"] * 3
+    assert (await get(client, "shared")).revision == 2

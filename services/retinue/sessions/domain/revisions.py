@@ -11,6 +11,7 @@ from itertools import islice
 from retinue.api.sessions.v1.agents_pb2 import Agent
 from retinue.api.sessions.v1.definitions_pb2 import DefinitionChange, DefinitionProblem
 from retinue.core.definitions.documents import MAX_PROBLEMS, Document
+from retinue.core.errors import Aborted
 from retinue.core.flaws import Flaw, unknown
 from retinue.sessions.domain.agent_checks import resolved_flaws, written_flaws
 from retinue.sessions.domain.agents import summary_of
@@ -57,6 +58,13 @@ def apply(
         for name, outcome in outcomes.items()
     ]
     return Outcome([], shelf.latest, shelf.new, changes)
+
+
+def check_bases(bases: Mapping[str, int], latest: Mapping[str, Agent]) -> None:
+    for name, base in bases.items():
+        if (revision := latest.get(name, Agent()).revision) != base:
+            message = f"{name} is now at revision {revision}, and this change was made to revision {base}"
+            raise Aborted(message, "REVISION_CONFLICT")
 
 
 def follow(latest: Mapping[str, Agent], changed: Collection[str]) -> Outcome:

@@ -23,7 +23,7 @@ class Definitions:
     async def ApplyAgent(
         self, request: agents_pb2.ApplyAgentRequest, caller: Caller
     ) -> agents_pb2.ApplyAgentResponse:
-        outcome = await agents.apply(self._database, caller.tenant, [Document(request.agent)])
+        outcome = await agents.apply(self._database, caller.tenant, [Document(request.agent)], {})
         if outcome.problems:
             raise refusal(outcome.problems)
         agent = outcome.latest[request.agent.name]
@@ -100,4 +100,4 @@ class Definitions:
         if problems:
             return Outcome(problems=problems)
         owner = agents.INSTALLATION if request.installation_wide else caller.tenant
-        return await agents.apply(self._database, owner, documents, dry_run=dry_run)
+        return await agents.apply(self._database, owner, documents, request.base_revisions, dry_run=dry_run)

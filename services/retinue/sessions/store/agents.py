@@ -5,7 +5,7 @@ the name afterwards. So among a tenant's rows and the installation's, the highes
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sqlalchemy import ColumnElement, LargeBinary, func, insert, literal, or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -59,7 +59,12 @@ async def latest(connection: AsyncConnection, tenant: str) -> dict[str, Agent]:
 
 
 async def apply(
-    database: Database, owner: str, documents: Sequence[Document], *, dry_run: bool = False
+    database: Database,
+    owner: str,
+    documents: Sequence[Document],
+    bases: Mapping[str, int],
+    *,
+    dry_run: bool = False,
 ) -> Outcome:
     everywhere = owner == INSTALLATION
     async with database.transaction() as tx:
@@ -67,6 +72,7 @@ async def apply(
             await _lock(tx, owner)
         used = await _highest_revisions(tx, documents) if everywhere else {}
         seen = await latest(tx, owner)
+        revisions.check_bases(bases, seen)
         outcome = await asyncio.to_thread(revisions.apply, documents, seen, everywhere, used)
         if outcome.new and not dry_run:
             await _add(tx, owner, outcome.new)

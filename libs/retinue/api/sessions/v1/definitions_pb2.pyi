@@ -199,23 +199,51 @@ class ApplyDefinitionsRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class BaseRevisionsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     FILES_FIELD_NUMBER: _builtins.int
     INSTALLATION_WIDE_FIELD_NUMBER: _builtins.int
+    BASE_REVISIONS_FIELD_NUMBER: _builtins.int
     installation_wide: _builtins.bool
     """For every tenant. It needs the scope `operator`."""
     @_builtins.property
     def files(self) -> _containers.RepeatedCompositeFieldContainer[Global___DefinitionFile]:
         """The files, whose definitions may refer to each other in any order."""
 
+    @_builtins.property
+    def base_revisions(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """By name, the revision that was edited; 0 for what is new or built in. If the latest is another, the call
+        fails with the reason `REVISION_CONFLICT`.
+        """
+
     def __init__(
         self,
         *,
         files: _abc.Iterable[Global___DefinitionFile] | None = ...,
         installation_wide: _builtins.bool = ...,
+        base_revisions: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["files", b"files", "installation_wide", b"installation_wide"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base_revisions", b"base_revisions", "files", b"files", "installation_wide", b"installation_wide"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
