@@ -18,6 +18,8 @@ def key_of(record: Record) -> str:
     match kind:
         case "model_failed":
             return f"{place}/{record.model_failed.attempt}"
+        case "efficiency":
+            return f"{place}/{record.efficiency.feature}/{record.efficiency.outcome}"
         case "summary":
             return f"{place}/{record.summary.last_seq}/{len(record.summary.kept_seqs)}"
         case "context_reduced":

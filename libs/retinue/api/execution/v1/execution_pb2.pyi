@@ -136,19 +136,27 @@ class ListToolsRequest(_message.Message):
 
     WORKSPACE_FIELD_NUMBER: _builtins.int
     AGENT_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
+    SKILL_CHARACTERS_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
     """The session's workspace, which need not exist yet."""
     agent: _builtins.str
     """The agent's name, which decides the shell's time ceiling."""
+    task: _builtins.str
+    """If set, skills are listed by their relevance to this."""
+    skill_characters: _builtins.int
+    """With `task`: the room for skills' descriptions. Further skills are only named."""
     def __init__(
         self,
         *,
         workspace: _builtins.str = ...,
         agent: _builtins.str = ...,
+        task: _builtins.str = ...,
+        skill_characters: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "skill_characters", b"skill_characters", "task", b"task", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -285,6 +293,7 @@ class RunCallRequest(_message.Message):
     AGENT_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     GUARDED_PATHS_FIELD_NUMBER: _builtins.int
+    OUTPUT_CHARACTERS_FIELD_NUMBER: _builtins.int
     tool: _builtins.str
     """The tool's name."""
     arguments: _builtins.str
@@ -293,6 +302,8 @@ class RunCallRequest(_message.Message):
     """The workspace to run in. A session's own workspace is made on first use."""
     agent: _builtins.str
     """The agent's name."""
+    output_characters: _builtins.int
+    """How much of a command's output to keep if that is more than usual, for a caller that shortens it itself."""
     @_builtins.property
     def key(self) -> Global___CallKey:
         """Which call it is."""
@@ -315,10 +326,11 @@ class RunCallRequest(_message.Message):
         agent: _builtins.str = ...,
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         guarded_paths: _abc.Iterable[_builtins.str] | None = ...,
+        output_characters: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "arguments", b"arguments", "guarded_paths", b"guarded_paths", "key", b"key", "labels", b"labels", "tool", b"tool", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "arguments", b"arguments", "guarded_paths", b"guarded_paths", "key", b"key", "labels", b"labels", "output_characters", b"output_characters", "tool", b"tool", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -436,22 +448,26 @@ class GetTurnChangesRequest(_message.Message):
     SESSION_FIELD_NUMBER: _builtins.int
     TURN_FIELD_NUMBER: _builtins.int
     PATCH_BYTES_FIELD_NUMBER: _builtins.int
+    SO_FAR_FIELD_NUMBER: _builtins.int
     session: _builtins.str
     """The session's id."""
     turn: _builtins.int
     """The turn's number."""
     patch_bytes: _builtins.int
     """How much of the patch to return."""
+    so_far: _builtins.bool
+    """Whether the turn is still running, and this asks what it has changed so far."""
     def __init__(
         self,
         *,
         session: _builtins.str = ...,
         turn: _builtins.int = ...,
         patch_bytes: _builtins.int = ...,
+        so_far: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["patch_bytes", b"patch_bytes", "session", b"session", "turn", b"turn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["patch_bytes", b"patch_bytes", "session", b"session", "so_far", b"so_far", "turn", b"turn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

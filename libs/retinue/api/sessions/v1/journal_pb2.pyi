@@ -10,6 +10,7 @@ from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from retinue.api.common.v1 import parts_pb2 as _parts_pb2
+from retinue.api.sessions.v1 import efficiency_pb2 as _efficiency_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -151,6 +152,8 @@ class Record(_message.Message):
     CLIENT_TOOL_CALLED_FIELD_NUMBER: _builtins.int
     CHECKLIST_FIELD_NUMBER: _builtins.int
     MODEL_FAILED_FIELD_NUMBER: _builtins.int
+    EFFICIENCY_FIELD_NUMBER: _builtins.int
+    DECISION_FIELD_NUMBER: _builtins.int
     CONTEXT_REDUCED_FIELD_NUMBER: _builtins.int
     MEMORY_RECALLED_FIELD_NUMBER: _builtins.int
     seq: _builtins.int
@@ -228,6 +231,14 @@ class Record(_message.Message):
         """A model call failed; it may be retried."""
 
     @_builtins.property
+    def efficiency(self) -> _efficiency_pb2.EfficiencyNote:
+        """An efficiency switch did something."""
+
+    @_builtins.property
+    def decision(self) -> _efficiency_pb2.Decision:
+        """The decision service was consulted."""
+
+    @_builtins.property
     def context_reduced(self) -> Global___ContextReduced:
         """A request was made smaller so that it fits the model."""
 
@@ -258,14 +269,16 @@ class Record(_message.Message):
         client_tool_called: Global___ClientToolCalled | None = ...,
         checklist: Global___Checklist | None = ...,
         model_failed: Global___ModelFailed | None = ...,
+        efficiency: _efficiency_pb2.EfficiencyNote | None = ...,
+        decision: _efficiency_pb2.Decision | None = ...,
         context_reduced: Global___ContextReduced | None = ...,
         memory_recalled: Global___MemoryRecalled | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_answered", b"approval_answered", "approval_asked", b"approval_asked", "assistant_message", b"assistant_message", "checklist", b"checklist", "client_tool_called", b"client_tool_called", "context_reduced", b"context_reduced", "kind", b"kind", "knowledge", b"knowledge", "memory_recalled", b"memory_recalled", "model_failed", b"model_failed", "provenance", b"provenance", "question_asked", b"question_asked", "state_change", b"state_change", "summary", b"summary", "time", b"time", "tool_result", b"tool_result", "turn_ended", b"turn_ended", "turn_started", b"turn_started", "user_message", b"user_message"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_answered", b"approval_answered", "approval_asked", b"approval_asked", "assistant_message", b"assistant_message", "checklist", b"checklist", "client_tool_called", b"client_tool_called", "context_reduced", b"context_reduced", "decision", b"decision", "efficiency", b"efficiency", "kind", b"kind", "knowledge", b"knowledge", "memory_recalled", b"memory_recalled", "model_failed", b"model_failed", "provenance", b"provenance", "question_asked", b"question_asked", "state_change", b"state_change", "summary", b"summary", "time", b"time", "tool_result", b"tool_result", "turn_ended", b"turn_ended", "turn_started", b"turn_started", "user_message", b"user_message"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_answered", b"approval_answered", "approval_asked", b"approval_asked", "assistant_message", b"assistant_message", "checklist", b"checklist", "client_tool_called", b"client_tool_called", "context_reduced", b"context_reduced", "kind", b"kind", "knowledge", b"knowledge", "memory_recalled", b"memory_recalled", "model_failed", b"model_failed", "position", b"position", "provenance", b"provenance", "question_asked", b"question_asked", "seq", b"seq", "state_change", b"state_change", "step", b"step", "summary", b"summary", "time", b"time", "tool_result", b"tool_result", "turn", b"turn", "turn_ended", b"turn_ended", "turn_started", b"turn_started", "user_message", b"user_message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_answered", b"approval_answered", "approval_asked", b"approval_asked", "assistant_message", b"assistant_message", "checklist", b"checklist", "client_tool_called", b"client_tool_called", "context_reduced", b"context_reduced", "decision", b"decision", "efficiency", b"efficiency", "kind", b"kind", "knowledge", b"knowledge", "memory_recalled", b"memory_recalled", "model_failed", b"model_failed", "position", b"position", "provenance", b"provenance", "question_asked", b"question_asked", "seq", b"seq", "state_change", b"state_change", "step", b"step", "summary", b"summary", "time", b"time", "tool_result", b"tool_result", "turn", b"turn", "turn_ended", b"turn_ended", "turn_started", b"turn_started", "user_message", b"user_message"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["user_message", "assistant_message", "tool_result", "knowledge", "summary", "approval_asked", "approval_answered", "turn_started", "turn_ended", "state_change", "question_asked", "client_tool_called", "checklist", "model_failed", "context_reduced", "memory_recalled"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["user_message", "assistant_message", "tool_result", "knowledge", "summary", "approval_asked", "approval_answered", "turn_started", "turn_ended", "state_change", "question_asked", "client_tool_called", "checklist", "model_failed", "efficiency", "decision", "context_reduced", "memory_recalled"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -352,6 +365,7 @@ class AssistantMessage(_message.Message):
     ATTEMPT_FIELD_NUMBER: _builtins.int
     SCHEMA_ERRORS_FIELD_NUMBER: _builtins.int
     ESTIMATED_TOKENS_FIELD_NUMBER: _builtins.int
+    PREPARED_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The model that wrote it, as `provider:name`."""
     stop_reason: _parts_pb2.StopReason.ValueType
@@ -362,6 +376,8 @@ class AssistantMessage(_message.Message):
     """The uncorrected estimate of the request's tokens. Set against `usage`, it corrects later estimates.
     0 if the request held images or PDFs, whose cost says nothing about text.
     """
+    prepared: _builtins.bool
+    """Whether no model was called: it is a step that an earlier reply prepared."""
     @_builtins.property
     def parts(self) -> _containers.RepeatedCompositeFieldContainer[_parts_pb2.Part]:
         """Thinking, text and tool calls."""
@@ -384,10 +400,11 @@ class AssistantMessage(_message.Message):
         attempt: _builtins.int = ...,
         schema_errors: _abc.Iterable[_builtins.str] | None = ...,
         estimated_tokens: _builtins.int = ...,
+        prepared: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "estimated_tokens", b"estimated_tokens", "model", b"model", "parts", b"parts", "schema_errors", b"schema_errors", "stop_reason", b"stop_reason", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "estimated_tokens", b"estimated_tokens", "model", b"model", "parts", b"parts", "prepared", b"prepared", "schema_errors", b"schema_errors", "stop_reason", b"stop_reason", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -950,6 +950,7 @@ class TurnOptions(_message.Message):
     LIMITS_FIELD_NUMBER: _builtins.int
     OUTPUT_SCHEMA_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
+    DECISION_MODE_FIELD_NUMBER: _builtins.int
     interactive: _builtins.bool
     """Whether a person is there to answer approvals and questions."""
     pre_approved: _builtins.bool
@@ -958,6 +959,8 @@ class TurnOptions(_message.Message):
     """A JSON Schema for the answer, as JSON text, in place of the agent's."""
     model: _builtins.str
     """A model, as `provider:name`, in place of the agent's."""
+    decision_mode: _agents_pb2.DecisionMode.ValueType
+    """A decision mode in place of the agent's. It counts only where the decision service is switched on."""
     @_builtins.property
     def client_tools(self) -> _containers.RepeatedCompositeFieldContainer[Global___ClientTool]:
         """Tools that the caller runs."""
@@ -975,10 +978,11 @@ class TurnOptions(_message.Message):
         limits: _agents_pb2.Limits | None = ...,
         output_schema: _builtins.str = ...,
         model: _builtins.str = ...,
+        decision_mode: _agents_pb2.DecisionMode.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["client_tools", b"client_tools", "interactive", b"interactive", "limits", b"limits", "model", b"model", "output_schema", b"output_schema", "pre_approved", b"pre_approved"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["client_tools", b"client_tools", "decision_mode", b"decision_mode", "interactive", b"interactive", "limits", b"limits", "model", b"model", "output_schema", b"output_schema", "pre_approved", b"pre_approved"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -32,7 +32,7 @@ from retinue.api.sessions.v1 import journal_pb2 as retinue_dot_api_dot_sessions_
 from retinue.api.sessions.v1 import sessions_pb2 as retinue_dot_api_dot_sessions_dot_v1_dot_sessions__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#retinue/api/sessions/v1/turns.proto\x12\x17retinue.api.sessions.v1\x1a\x1b\x62uf/validate/validate.proto\x1a retinue/api/common/v1/auth.proto\x1a!retinue/api/common/v1/parts.proto\x1a!retinue/api/common/v1/purge.proto\x1a!retinue/api/common/v1/tools.proto\x1a$retinue/api/sessions/v1/agents.proto\x1a%retinue/api/sessions/v1/journal.proto\x1a&retinue/api/sessions/v1/sessions.proto\"L\n\x07TurnKey\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\"\xc9\x04\n\x0cTurnSnapshot\x12\x35\n\x05\x61gent\x18\x01 \x01(\x0b\x32\x1e.retinue.api.sessions.v1.AgentB\x06\xbaH\x03\xd8\x01\x03\x12\x36\n\x05tools\x18\x02 \x03(\x0b\x32\x1f.retinue.api.common.v1.ToolSpecB\x06\xbaH\x03\xd8\x01\x03\x12Y\n\x13\x63lient_tool_seconds\x18\x03 \x03(\x0b\x32<.retinue.api.sessions.v1.TurnSnapshot.ClientToolSecondsEntry\x12\x11\n\tworkspace\x18\x04 \x01(\t\x12\x0f\n\x07private\x18\x05 \x01(\x08\x12\x13\n\x0binteractive\x18\x06 \x01(\x08\x12\x14\n\x0cpre_approved\x18\x07 \x01(\x08\x12\x11\n\ttime_zone\x18\x08 \x01(\t\x12\x41\n\x06labels\x18\t \x03(\x0b\x32\x31.retinue.api.sessions.v1.TurnSnapshot.LabelsEntry\x12\x33\n\x06sender\x18\n \x01(\x0b\x32#.retinue.api.sessions.v1.Provenance\x12\x18\n\x10\x63hannel_guidance\x18\x0b \x01(\t\x12\x12\n\nonboarding\x18\x0c \x01(\t\x1a\x38\n\x16\x43lientToolSecondsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"L\n\x13\x44\x65scribeTurnRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\"\xb7\x02\n\x14\x44\x65scribeTurnResponse\x12\x31\n\x07session\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.Session\x12-\n\x05\x61gent\x18\x02 \x01(\x0b\x32\x1e.retinue.api.sessions.v1.Agent\x12\x35\n\x07options\x18\x03 \x01(\x0b\x32$.retinue.api.sessions.v1.TurnOptions\x12\x37\n\x08snapshot\x18\x04 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshot\x12\x18\n\x10tenant_time_zone\x18\x05 \x01(\t\x12\x33\n\x06sender\x18\x06 \x01(\x0b\x32#.retinue.api.sessions.v1.Provenance\"\x8a\x01\n\x10\x42\x65ginTurnRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12?\n\x08snapshot\x18\x02 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshotB\x06\xbaH\x03\xc8\x01\x01\"L\n\x11\x42\x65ginTurnResponse\x12\x37\n\x08snapshot\x18\x01 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshot\"`\n\x10\x42\x65ginStepRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x15\n\x04step\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\"d\n\x11\x42\x65ginStepResponse\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x05\x12\x10\n\x08head_seq\x18\x02 \x01(\x03\x12\x15\n\rcancel_reason\x18\x03 \x01(\t\x12\x15\n\rout_of_tokens\x18\x04 \x01(\x08\"\x7f\n\x14\x41ppendRecordsRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x30\n\x07records\x18\x02 \x03(\x0b\x32\x1f.retinue.api.sessions.v1.Record\"[\n\x15\x41ppendRecordsResponse\x12\x30\n\x07records\x18\x01 \x03(\x0b\x32\x1f.retinue.api.sessions.v1.Record\x12\x10\n\x08head_seq\x18\x02 \x01(\x03\"r\n\x14PublishDeltasRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12.\n\x06\x64\x65ltas\x18\x02 \x03(\x0b\x32\x1e.retinue.api.sessions.v1.Delta\"\x17\n\x15PublishDeltasResponse\"\x9c\x02\n\x0e\x45ndTurnRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x39\n\x05\x65nded\x18\x02 \x01(\x0b\x32\".retinue.api.sessions.v1.TurnEndedB\x06\xbaH\x03\xc8\x01\x01\x12\x45\n\x07results\x18\x03 \x03(\x0b\x32\x34.retinue.api.sessions.v1.EndTurnRequest.ResultsEntry\x1aQ\n\x0cResultsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.retinue.api.common.v1.ToolResult:\x02\x38\x01\"\x11\n\x0f\x45ndTurnResponse\"{\n\x13PurgeJournalRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x38\n\x05phase\x18\x02 \x01(\x0e\x32!.retinue.api.common.v1.PurgePhaseB\x06\xbaH\x03\xc8\x01\x01\"\x16\n\x14PurgeJournalResponse2\xcf\x06\n\x0bTurnService\x12y\n\x0c\x44\x65scribeTurn\x12,.retinue.api.sessions.v1.DescribeTurnRequest\x1a-.retinue.api.sessions.v1.DescribeTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12p\n\tBeginTurn\x12).retinue.api.sessions.v1.BeginTurnRequest\x1a*.retinue.api.sessions.v1.BeginTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12p\n\tBeginStep\x12).retinue.api.sessions.v1.BeginStepRequest\x1a*.retinue.api.sessions.v1.BeginStepResponse\"\x0c\x8a\xb2\x19\x08internal\x12|\n\rAppendRecords\x12-.retinue.api.sessions.v1.AppendRecordsRequest\x1a..retinue.api.sessions.v1.AppendRecordsResponse\"\x0c\x8a\xb2\x19\x08internal\x12|\n\rPublishDeltas\x12-.retinue.api.sessions.v1.PublishDeltasRequest\x1a..retinue.api.sessions.v1.PublishDeltasResponse\"\x0c\x8a\xb2\x19\x08internal\x12j\n\x07\x45ndTurn\x12\'.retinue.api.sessions.v1.EndTurnRequest\x1a(.retinue.api.sessions.v1.EndTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12y\n\x0cPurgeJournal\x12,.retinue.api.sessions.v1.PurgeJournalRequest\x1a-.retinue.api.sessions.v1.PurgeJournalResponse\"\x0c\x8a\xb2\x19\x08internalb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#retinue/api/sessions/v1/turns.proto\x12\x17retinue.api.sessions.v1\x1a\x1b\x62uf/validate/validate.proto\x1a retinue/api/common/v1/auth.proto\x1a!retinue/api/common/v1/parts.proto\x1a!retinue/api/common/v1/purge.proto\x1a!retinue/api/common/v1/tools.proto\x1a$retinue/api/sessions/v1/agents.proto\x1a%retinue/api/sessions/v1/journal.proto\x1a&retinue/api/sessions/v1/sessions.proto\"L\n\x07TurnKey\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\"\xf4\x04\n\x0cTurnSnapshot\x12\x35\n\x05\x61gent\x18\x01 \x01(\x0b\x32\x1e.retinue.api.sessions.v1.AgentB\x06\xbaH\x03\xd8\x01\x03\x12\x36\n\x05tools\x18\x02 \x03(\x0b\x32\x1f.retinue.api.common.v1.ToolSpecB\x06\xbaH\x03\xd8\x01\x03\x12Y\n\x13\x63lient_tool_seconds\x18\x03 \x03(\x0b\x32<.retinue.api.sessions.v1.TurnSnapshot.ClientToolSecondsEntry\x12\x11\n\tworkspace\x18\x04 \x01(\t\x12\x0f\n\x07private\x18\x05 \x01(\x08\x12\x13\n\x0binteractive\x18\x06 \x01(\x08\x12\x14\n\x0cpre_approved\x18\x07 \x01(\x08\x12\x11\n\ttime_zone\x18\x08 \x01(\t\x12\x41\n\x06labels\x18\t \x03(\x0b\x32\x31.retinue.api.sessions.v1.TurnSnapshot.LabelsEntry\x12\x33\n\x06sender\x18\n \x01(\x0b\x32#.retinue.api.sessions.v1.Provenance\x12\x18\n\x10\x63hannel_guidance\x18\x0b \x01(\t\x12\x12\n\nonboarding\x18\x0c \x01(\t\x12\x10\n\x08switches\x18\x1e \x03(\t\x12\x17\n\x0fmodel_is_pinned\x18\x1f \x01(\x08\x1a\x38\n\x16\x43lientToolSecondsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"L\n\x13\x44\x65scribeTurnRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\"\xb7\x02\n\x14\x44\x65scribeTurnResponse\x12\x31\n\x07session\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.Session\x12-\n\x05\x61gent\x18\x02 \x01(\x0b\x32\x1e.retinue.api.sessions.v1.Agent\x12\x35\n\x07options\x18\x03 \x01(\x0b\x32$.retinue.api.sessions.v1.TurnOptions\x12\x37\n\x08snapshot\x18\x04 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshot\x12\x18\n\x10tenant_time_zone\x18\x05 \x01(\t\x12\x33\n\x06sender\x18\x06 \x01(\x0b\x32#.retinue.api.sessions.v1.Provenance\"\x8a\x01\n\x10\x42\x65ginTurnRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12?\n\x08snapshot\x18\x02 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshotB\x06\xbaH\x03\xc8\x01\x01\"L\n\x11\x42\x65ginTurnResponse\x12\x37\n\x08snapshot\x18\x01 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshot\"`\n\x10\x42\x65ginStepRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x15\n\x04step\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\"d\n\x11\x42\x65ginStepResponse\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x05\x12\x10\n\x08head_seq\x18\x02 \x01(\x03\x12\x15\n\rcancel_reason\x18\x03 \x01(\t\x12\x15\n\rout_of_tokens\x18\x04 \x01(\x08\"\x7f\n\x14\x41ppendRecordsRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x30\n\x07records\x18\x02 \x03(\x0b\x32\x1f.retinue.api.sessions.v1.Record\"[\n\x15\x41ppendRecordsResponse\x12\x30\n\x07records\x18\x01 \x03(\x0b\x32\x1f.retinue.api.sessions.v1.Record\x12\x10\n\x08head_seq\x18\x02 \x01(\x03\"r\n\x14PublishDeltasRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12.\n\x06\x64\x65ltas\x18\x02 \x03(\x0b\x32\x1e.retinue.api.sessions.v1.Delta\"\x17\n\x15PublishDeltasResponse\"\x9c\x02\n\x0e\x45ndTurnRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x39\n\x05\x65nded\x18\x02 \x01(\x0b\x32\".retinue.api.sessions.v1.TurnEndedB\x06\xbaH\x03\xc8\x01\x01\x12\x45\n\x07results\x18\x03 \x03(\x0b\x32\x34.retinue.api.sessions.v1.EndTurnRequest.ResultsEntry\x1aQ\n\x0cResultsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.retinue.api.common.v1.ToolResult:\x02\x38\x01\"\x11\n\x0f\x45ndTurnResponse\"{\n\x13PurgeJournalRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x38\n\x05phase\x18\x02 \x01(\x0e\x32!.retinue.api.common.v1.PurgePhaseB\x06\xbaH\x03\xc8\x01\x01\"\x16\n\x14PurgeJournalResponse2\xcf\x06\n\x0bTurnService\x12y\n\x0c\x44\x65scribeTurn\x12,.retinue.api.sessions.v1.DescribeTurnRequest\x1a-.retinue.api.sessions.v1.DescribeTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12p\n\tBeginTurn\x12).retinue.api.sessions.v1.BeginTurnRequest\x1a*.retinue.api.sessions.v1.BeginTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12p\n\tBeginStep\x12).retinue.api.sessions.v1.BeginStepRequest\x1a*.retinue.api.sessions.v1.BeginStepResponse\"\x0c\x8a\xb2\x19\x08internal\x12|\n\rAppendRecords\x12-.retinue.api.sessions.v1.AppendRecordsRequest\x1a..retinue.api.sessions.v1.AppendRecordsResponse\"\x0c\x8a\xb2\x19\x08internal\x12|\n\rPublishDeltas\x12-.retinue.api.sessions.v1.PublishDeltasRequest\x1a..retinue.api.sessions.v1.PublishDeltasResponse\"\x0c\x8a\xb2\x19\x08internal\x12j\n\x07\x45ndTurn\x12\'.retinue.api.sessions.v1.EndTurnRequest\x1a(.retinue.api.sessions.v1.EndTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12y\n\x0cPurgeJournal\x12,.retinue.api.sessions.v1.PurgeJournalRequest\x1a-.retinue.api.sessions.v1.PurgeJournalResponse\"\x0c\x8a\xb2\x19\x08internalb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -92,41 +92,41 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TURNKEY']._serialized_start=349
   _globals['_TURNKEY']._serialized_end=425
   _globals['_TURNSNAPSHOT']._serialized_start=428
-  _globals['_TURNSNAPSHOT']._serialized_end=1013
-  _globals['_TURNSNAPSHOT_CLIENTTOOLSECONDSENTRY']._serialized_start=910
-  _globals['_TURNSNAPSHOT_CLIENTTOOLSECONDSENTRY']._serialized_end=966
-  _globals['_TURNSNAPSHOT_LABELSENTRY']._serialized_start=968
-  _globals['_TURNSNAPSHOT_LABELSENTRY']._serialized_end=1013
-  _globals['_DESCRIBETURNREQUEST']._serialized_start=1015
-  _globals['_DESCRIBETURNREQUEST']._serialized_end=1091
-  _globals['_DESCRIBETURNRESPONSE']._serialized_start=1094
-  _globals['_DESCRIBETURNRESPONSE']._serialized_end=1405
-  _globals['_BEGINTURNREQUEST']._serialized_start=1408
-  _globals['_BEGINTURNREQUEST']._serialized_end=1546
-  _globals['_BEGINTURNRESPONSE']._serialized_start=1548
-  _globals['_BEGINTURNRESPONSE']._serialized_end=1624
-  _globals['_BEGINSTEPREQUEST']._serialized_start=1626
-  _globals['_BEGINSTEPREQUEST']._serialized_end=1722
-  _globals['_BEGINSTEPRESPONSE']._serialized_start=1724
-  _globals['_BEGINSTEPRESPONSE']._serialized_end=1824
-  _globals['_APPENDRECORDSREQUEST']._serialized_start=1826
-  _globals['_APPENDRECORDSREQUEST']._serialized_end=1953
-  _globals['_APPENDRECORDSRESPONSE']._serialized_start=1955
-  _globals['_APPENDRECORDSRESPONSE']._serialized_end=2046
-  _globals['_PUBLISHDELTASREQUEST']._serialized_start=2048
-  _globals['_PUBLISHDELTASREQUEST']._serialized_end=2162
-  _globals['_PUBLISHDELTASRESPONSE']._serialized_start=2164
-  _globals['_PUBLISHDELTASRESPONSE']._serialized_end=2187
-  _globals['_ENDTURNREQUEST']._serialized_start=2190
-  _globals['_ENDTURNREQUEST']._serialized_end=2474
-  _globals['_ENDTURNREQUEST_RESULTSENTRY']._serialized_start=2393
-  _globals['_ENDTURNREQUEST_RESULTSENTRY']._serialized_end=2474
-  _globals['_ENDTURNRESPONSE']._serialized_start=2476
-  _globals['_ENDTURNRESPONSE']._serialized_end=2493
-  _globals['_PURGEJOURNALREQUEST']._serialized_start=2495
-  _globals['_PURGEJOURNALREQUEST']._serialized_end=2618
-  _globals['_PURGEJOURNALRESPONSE']._serialized_start=2620
-  _globals['_PURGEJOURNALRESPONSE']._serialized_end=2642
-  _globals['_TURNSERVICE']._serialized_start=2645
-  _globals['_TURNSERVICE']._serialized_end=3492
+  _globals['_TURNSNAPSHOT']._serialized_end=1056
+  _globals['_TURNSNAPSHOT_CLIENTTOOLSECONDSENTRY']._serialized_start=953
+  _globals['_TURNSNAPSHOT_CLIENTTOOLSECONDSENTRY']._serialized_end=1009
+  _globals['_TURNSNAPSHOT_LABELSENTRY']._serialized_start=1011
+  _globals['_TURNSNAPSHOT_LABELSENTRY']._serialized_end=1056
+  _globals['_DESCRIBETURNREQUEST']._serialized_start=1058
+  _globals['_DESCRIBETURNREQUEST']._serialized_end=1134
+  _globals['_DESCRIBETURNRESPONSE']._serialized_start=1137
+  _globals['_DESCRIBETURNRESPONSE']._serialized_end=1448
+  _globals['_BEGINTURNREQUEST']._serialized_start=1451
+  _globals['_BEGINTURNREQUEST']._serialized_end=1589
+  _globals['_BEGINTURNRESPONSE']._serialized_start=1591
+  _globals['_BEGINTURNRESPONSE']._serialized_end=1667
+  _globals['_BEGINSTEPREQUEST']._serialized_start=1669
+  _globals['_BEGINSTEPREQUEST']._serialized_end=1765
+  _globals['_BEGINSTEPRESPONSE']._serialized_start=1767
+  _globals['_BEGINSTEPRESPONSE']._serialized_end=1867
+  _globals['_APPENDRECORDSREQUEST']._serialized_start=1869
+  _globals['_APPENDRECORDSREQUEST']._serialized_end=1996
+  _globals['_APPENDRECORDSRESPONSE']._serialized_start=1998
+  _globals['_APPENDRECORDSRESPONSE']._serialized_end=2089
+  _globals['_PUBLISHDELTASREQUEST']._serialized_start=2091
+  _globals['_PUBLISHDELTASREQUEST']._serialized_end=2205
+  _globals['_PUBLISHDELTASRESPONSE']._serialized_start=2207
+  _globals['_PUBLISHDELTASRESPONSE']._serialized_end=2230
+  _globals['_ENDTURNREQUEST']._serialized_start=2233
+  _globals['_ENDTURNREQUEST']._serialized_end=2517
+  _globals['_ENDTURNREQUEST_RESULTSENTRY']._serialized_start=2436
+  _globals['_ENDTURNREQUEST_RESULTSENTRY']._serialized_end=2517
+  _globals['_ENDTURNRESPONSE']._serialized_start=2519
+  _globals['_ENDTURNRESPONSE']._serialized_end=2536
+  _globals['_PURGEJOURNALREQUEST']._serialized_start=2538
+  _globals['_PURGEJOURNALREQUEST']._serialized_end=2661
+  _globals['_PURGEJOURNALRESPONSE']._serialized_start=2663
+  _globals['_PURGEJOURNALRESPONSE']._serialized_end=2685
+  _globals['_TURNSERVICE']._serialized_start=2688
+  _globals['_TURNSERVICE']._serialized_end=3535
 # @@protoc_insertion_point(module_scope)

@@ -108,6 +108,8 @@ class TurnSnapshot(_message.Message):
     SENDER_FIELD_NUMBER: _builtins.int
     CHANNEL_GUIDANCE_FIELD_NUMBER: _builtins.int
     ONBOARDING_FIELD_NUMBER: _builtins.int
+    SWITCHES_FIELD_NUMBER: _builtins.int
+    MODEL_IS_PINNED_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
     """The session's workspace."""
     private: _builtins.bool
@@ -122,6 +124,8 @@ class TurnSnapshot(_message.Message):
     """For a message that came over a channel: how to write there, and to whom."""
     onboarding: _builtins.str
     """For the guardian on such a channel, until their onboarding is done: what to do meanwhile."""
+    model_is_pinned: _builtins.bool
+    """Whether the agent or the caller chose the model, rather than the installation."""
     @_builtins.property
     def agent(self) -> _agents_pb2.Agent:
         """The agent, with the installation's defaults and the caller's choices applied."""
@@ -142,6 +146,10 @@ class TurnSnapshot(_message.Message):
     def sender(self) -> _journal_pb2.Provenance:
         """Who sent the message that began the turn."""
 
+    @_builtins.property
+    def switches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The efficiency switches that are on."""
+
     def __init__(
         self,
         *,
@@ -157,10 +165,12 @@ class TurnSnapshot(_message.Message):
         sender: _journal_pb2.Provenance | None = ...,
         channel_guidance: _builtins.str = ...,
         onboarding: _builtins.str = ...,
+        switches: _abc.Iterable[_builtins.str] | None = ...,
+        model_is_pinned: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "sender", b"sender"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "channel_guidance", b"channel_guidance", "client_tool_seconds", b"client_tool_seconds", "interactive", b"interactive", "labels", b"labels", "onboarding", b"onboarding", "pre_approved", b"pre_approved", "private", b"private", "sender", b"sender", "time_zone", b"time_zone", "tools", b"tools", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "channel_guidance", b"channel_guidance", "client_tool_seconds", b"client_tool_seconds", "interactive", b"interactive", "labels", b"labels", "model_is_pinned", b"model_is_pinned", "onboarding", b"onboarding", "pre_approved", b"pre_approved", "private", b"private", "sender", b"sender", "switches", b"switches", "time_zone", b"time_zone", "tools", b"tools", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
