@@ -11,6 +11,7 @@ from retinue.runtime.home import Home
 from retinue.runtime.settings.commits import Commits
 from retinue.runtime.settings.contacts import Contacts, Telegram
 from retinue.runtime.settings.context import Context
+from retinue.runtime.settings.efficiency import Efficiency
 from retinue.runtime.settings.execution import Execution
 from retinue.runtime.settings.gateway import Gateway
 from retinue.runtime.settings.git import Git
@@ -37,6 +38,7 @@ __all__ = [
     "Contacts",
     "Context",
     "Database",
+    "Efficiency",
     "Execution",
     "Git",
     "Memory",
@@ -72,6 +74,7 @@ class Settings(BaseSettings):
     """What tenants may use, by the plan's name. `default` holds for a tenant that was given none."""
     limits: Limits = Limits()
     context: Context = Context()
+    efficiency: Efficiency = Efficiency()
     permissions: Permissions = Permissions()
     server: Server = Server()
     services: Services = Services()
