@@ -58,13 +58,13 @@ class Runner:
         self._ledger, self._toolbox, self._committer = ledger, toolbox, committer
         self._runs: dict[Key, _Run] = {}
         self._background = Background()
-        self._background.repeat(self._keep_leases, settings.execution.lease_seconds / 5)
+        # A renewal is also how a call hears of a cancel that reached another replica.
+        self._background.repeat(self._keep_leases, min(1, settings.execution.lease_seconds / 5))
         self._draining = False
 
     async def run(self, key: Key, request: RunCallRequest, *, in_turn: bool = True) -> ToolResult:
         if key not in self._runs:
-            if self._draining:
-                raise Unavailable("execution is shutting down", "DRAINING")
+            self._refuse_if_draining()
             self._runs[key] = _Run(key, request, in_turn)
             self._background.start(self._see_through(self._runs[key]))
         outcome = await asyncio.shield(self._runs[key].outcome)
@@ -92,10 +92,16 @@ class Runner:
     async def aclose(self) -> None:
         """Let running calls finish for a while. The rest die here, and their leases run out."""
         self._draining = True
-        if self._runs:
-            waited = [run.outcome for run in self._runs.values()]
-            await asyncio.wait(waited, timeout=self._settings.server.drain_seconds)
+        if waited := [run.outcome for run in self._runs.values()]:
+            seconds = self._settings.server.drain_seconds
+            log.info("waiting up to %g s for running calls: %d", seconds, len(waited))
+            await asyncio.wait(waited, timeout=seconds)
         await self._background.aclose()
+
+    def _refuse_if_draining(self) -> None:
+        """A call that began now might not have the time to finish. Its caller tries again elsewhere."""
+        if self._draining:
+            raise Unavailable("execution is shutting down", "DRAINING")
 
     async def _see_through(self, run: _Run) -> None:
         try:
@@ -114,8 +120,10 @@ class Runner:
         owes = run.in_turn and spec.has_side_effects and await self._committer.clear_the_way(turn, workspace)
         claiming = partial(self._ledger.claim, key, run.owner, spec, workspace.id, owes_commit=owes)
         pause = POLL_SECONDS
+        self._refuse_if_draining()
         while (claim := await until_available(claiming)) is Claim.WAIT:
             await asyncio.sleep(pause)
+            self._refuse_if_draining()
             pause = min(2 * pause, 0.5)
         if isinstance(claim, ToolResult):
             return claim
