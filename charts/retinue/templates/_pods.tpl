@@ -1,0 +1,85 @@
+{{/* What all pods share, and what makes them pass the `restricted` level. */}}
+
+{{- define "retinue.podMetadata" -}}
+{{- $pods := (first .).Values.pods -}}
+labels:
+  {{- merge (include "retinue.selector" . | fromYaml) $pods.labels | toYaml | nindent 2 }}
+{{- with $pods.annotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* Takes (list $ UID). */}}
+{{- define "retinue.pod" -}}
+{{- $values := (first .).Values -}}
+automountServiceAccountToken: false
+# A Service named retinue-... would otherwise add variables that look like settings.
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: {{ last . }}
+  runAsGroup: {{ last . }}
+  fsGroup: {{ last . }}
+  # Otherwise every start would change the mode of every file.
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile:
+    type: RuntimeDefault
+{{- with $values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- range $key, $value := pick $values.pods "nodeSelector" "tolerations" "priorityClassName" }}
+{{- if $value }}
+{{ $key }}: {{ toJson $value }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "retinue.confinement" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+{{- end }}
+
+{{/* The start of a container of Retinue's own image. */}}
+{{- define "retinue.container" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+{{ include "retinue.confinement" . }}
+{{- end }}
+
+{{/* Takes the checks for life and for readiness. A start may take ten minutes, and a stall two. */}}
+{{- define "retinue.probes" -}}
+startupProbe:
+  {{ first . }}
+  periodSeconds: 2
+  timeoutSeconds: 5
+  failureThreshold: 300
+livenessProbe:
+  {{ first . }}
+  periodSeconds: 20
+  timeoutSeconds: 10
+  failureThreshold: 6
+readinessProbe:
+  {{ last . }}
+  periodSeconds: 5
+  timeoutSeconds: 5
+  failureThreshold: 3
+{{- end }}
+
+{{/* Takes values with `size` and `className`, and perhaps `accessMode`. */}}
+{{- define "retinue.claim" -}}
+accessModes: [{{ .accessMode | default "ReadWriteOnce" }}]
+{{- with .className }}
+storageClassName: {{ quote . }}
+{{- end }}
+resources:
+  requests:
+    storage: {{ quote .size }}
+{{- end }}

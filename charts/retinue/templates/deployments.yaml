@@ -1,0 +1,98 @@
+{{- if .Values.tls.mutual }}
+{{- $_ := required "tls.mutual needs tls.secret" .Values.tls.secret }}
+{{- end }}
+{{- range $name, $_ := .Values.roles }}
+{{- $it := list $ $name }}
+{{- $role := include "retinue.role" $it | fromYaml }}
+{{- $isService := has $name (include "retinue.services" $ | fromYamlArray) }}
+{{- $isAlone := and (eq $name "execution") (ne $.Values.workspaces.accessMode "ReadWriteMany") }}
+{{- if and $isAlone (or $role.autoscaling.enabled (gt (int $role.replicas) 1)) }}
+{{- fail "roles.execution.replicas above 1, or its autoscaling, needs workspaces.accessMode=ReadWriteMany" }}
+{{- end }}
+{{- $envFrom := $role.envFrom }}
+{{- if and (eq $name "worker") $.Values.model.keysSecret }}
+{{- $envFrom = append $envFrom (dict "secretRef" (dict "name" $.Values.model.keysSecret)) }}
+{{- end }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "retinue.metadata" $it | nindent 2 }}
+spec:
+  {{- if not $role.autoscaling.enabled }}
+  replicas: {{ int $role.replicas }}
+  {{- end }}
+  strategy:
+    {{- if $isAlone }}
+    # A successor on another node could not attach the volume until this pod has gone.
+    type: Recreate
+    {{- else }}
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
+    {{- end }}
+  {{- $drain := include "retinue.drainSeconds" $it }}
+  progressDeadlineSeconds: {{ add $drain 600 }}
+  selector:
+    matchLabels:
+      {{- include "retinue.selector" $it | nindent 6 }}
+  template:
+    metadata:
+      {{- include "retinue.podMetadata" $it | nindent 6 }}
+    spec:
+      {{- include "retinue.pod" (list $ 10001) | nindent 6 }}
+      # After the drain, execution commits what is left in its workspaces.
+      terminationGracePeriodSeconds: {{ add $role.stopDelaySeconds $drain 20 }}
+      {{- with $role.serviceAccountName }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
+      {{- with $role.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
+      {{- range $kind := $isService | ternary (list "migrate" "serve") (list "serve") }}
+      {{ eq $kind "migrate" | ternary "initContainers" "containers" }}:
+        - name: {{ eq $kind "migrate" | ternary $kind $name }}
+          {{- include "retinue.container" $ | nindent 10 }}
+          args: [{{ $kind }}, {{ $name }}]
+          resources: {{ toJson $role.resources }}
+          {{- with $envFrom }}
+          envFrom: {{ toJson . }}
+          {{- end }}
+          env:
+            {{- include "retinue.roleEnvironment" $it | trim | nindent 12 }}
+            {{- range $role.env }}
+            - {{ toJson . }}
+            {{- end }}
+          volumeMounts:
+            {{- include "retinue.volumeMounts" $it | nindent 12 }}
+            {{- if eq $name "execution" }}
+            - {name: workspaces, mountPath: /var/lib/retinue}
+            {{- end }}
+            {{- range $role.volumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+      {{- end }}
+          ports:
+            - {name: health, containerPort: 7819}
+            - {name: metrics, containerPort: 9464}
+            {{- if $isService }}
+            - {name: grpc, containerPort: 7820}
+            {{- else if eq $name "gateway" }}
+            - {name: http, containerPort: 7821}
+            {{- end }}
+          {{- include "retinue.probes" (list "grpc: {port: 7819}" "grpc: {port: 7819, service: ready}") | nindent 10 }}
+          {{- with $role.stopDelaySeconds }}
+          lifecycle:
+            preStop:
+              sleep: {seconds: {{ int . }}}
+          {{- end }}
+      volumes:
+        {{- include "retinue.volumes" $it | nindent 8 }}
+        {{- if eq $name "execution" }}
+        - name: workspaces
+          persistentVolumeClaim:
+            claimName: {{ $.Values.workspaces.existingClaim | default (include "retinue.name" (list $ "workspaces")) | quote }}
+        {{- end }}
+        {{- range $role.volumes }}
+        - {{ toJson . }}
+        {{- end }}
+{{- end }}

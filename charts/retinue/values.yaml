@@ -1,0 +1,200 @@
+# These defaults are for evaluation: one replica of each role, with a PostgreSQL and a Temporal server of their own.
+# values-production.yaml shows the rest. Every Secret that is named here must be in the release's namespace.
+
+image:
+  # Built from the Containerfile. No image is published.
+  repository: localhost/retinue
+  # Empty: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets for pulling any of the images.
+  pullSecrets: []
+
+# Any setting of docs/settings.md, for every role. Addresses and TLS are the chart's to set, and secret settings
+# go in a role's `env` or `envFrom`; both kinds are refused here.
+settings:
+  server:
+    # How long requests and model calls get to finish when a pod stops.
+    drain_seconds: 10
+    # Clients reconnect this often, which is how they find a new replica.
+    max_connection_age_seconds: 120
+    log_format: json
+  execution:
+    # Also how long a stopping execution pod waits for its commands.
+    shell_max_seconds: 120
+    # Long enough for every replica to reach a database that has restarted.
+    lease_seconds: 20
+
+model:
+  # A Secret whose keys become variables of the worker alone, such as OPENAI_API_KEY or ANTHROPIC_API_KEY.
+  keysSecret: ""
+  # Run a scripted stand-in as `scripted:scripted`, which is then the default unless settings.model names another.
+  # It runs a command that is given in backticks, and otherwise repeats what was recalled.
+  scripted: false
+  # Let memory download its embedding model at each start, for an image that does not have that model baked in.
+  downloadEmbedding: false
+
+auth:
+  # At least 32 characters that sign every token. With no name, a key is generated and kept.
+  signingKeySecret:
+    name: ""
+    key: signing-key
+
+database:
+  # postgresql://user:password@host/name, of a server with pgvector. With no name, the bundled server runs.
+  urlSecret:
+    name: ""
+    key: url
+  bundled:
+    image: docker.io/pgvector/pgvector:0.8.1-pg18-bookworm
+    # With no name, a password is generated and kept. The server reads it only when it makes its data folder.
+    passwordSecret:
+      name: ""
+      key: postgres-password
+    storage:
+      size: 10Gi
+      # Empty: the cluster's default.
+      className: ""
+    resources:
+      requests: {cpu: 100m, memory: 256Mi}
+      limits: {memory: 2Gi}
+
+temporal:
+  # host:port of a frontend. Empty: the bundled server runs. The namespace is settings.temporal.namespace.
+  address: ""
+  # Whether that frontend speaks TLS. Each of the three Secrets below implies it.
+  tls: false
+  # An API key, as for Temporal Cloud.
+  apiKeySecret:
+    name: ""
+    key: api-key
+  # A Secret with tls.crt and tls.key, for mutual TLS.
+  certificateSecret: ""
+  # A Secret with ca.crt, for a frontend whose authority is not a public one.
+  authoritySecret: ""
+  # Temporal's development server, on a SQLite file. It has no authentication.
+  bundled:
+    image: docker.io/temporalio/temporal:1.7.0
+    storage:
+      size: 5Gi
+      className: ""
+    resources:
+      requests: {cpu: 100m, memory: 256Mi}
+      limits: {memory: 2Gi}
+
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt, which turns on TLS for every role. The certificate must name
+  # *.NAMESPACE.svc, or each Service in that form. Pods read it at their start.
+  secret: ""
+  # Whether callers must show a certificate from the same authority. The roles show their own.
+  mutual: false
+
+# The volume that holds workspaces and their git histories. It outlives the release.
+workspaces:
+  size: 20Gi
+  className: ""
+  # More than one replica of execution needs ReadWriteMany, on a file system whose flock holds across nodes.
+  accessMode: ReadWriteOnce
+  # A claim of your own, instead of a new one. State its accessMode above.
+  existingClaim: ""
+
+# For every pod of the release, the bundled servers included.
+pods:
+  annotations: {}
+  labels: {}
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: ""
+
+# For every role. The same keys under roles.NAME are merged over these, and lists are joined.
+roleDefaults:
+  replicas: 1
+  resources:
+    requests: {cpu: 50m, memory: 192Mi}
+    limits: {memory: 1Gi}
+  # A HorizontalPodAutoscaler, which then decides instead of `replicas`.
+  autoscaling:
+    enabled: false
+    minReplicas: 2
+    maxReplicas: 6
+    # Of the CPU request.
+    targetCpuPercent: 80
+  # A PodDisruptionBudget.
+  disruptionBudget:
+    enabled: false
+    maxUnavailable: 1
+  # How long a pod that was told to stop goes on serving, while its address is withdrawn.
+  stopDelaySeconds: 5
+  # An account of your own, for a cloud's workload identity. Its Kubernetes token is still not mounted.
+  serviceAccountName: ""
+  # These five are as in a pod's specification.
+  env: []
+  envFrom: []
+  volumes: []
+  volumeMounts: []
+  affinity: {}
+
+roles:
+  sessions: {}
+  content: {}
+  contacts: {}
+  gateway: {}
+  memory:
+    resources:
+      requests: {cpu: 100m, memory: 512Mi}
+      limits: {memory: 2Gi}
+  worker:
+    # Nothing calls it.
+    stopDelaySeconds: 0
+    resources:
+      requests: {cpu: 100m, memory: 384Mi}
+      limits: {memory: 2Gi}
+  execution:
+    replicas: 1
+    autoscaling:
+      enabled: false
+    # It turns new calls away by itself.
+    stopDelaySeconds: 0
+    # The agents' commands count against these.
+    resources:
+      requests: {cpu: 100m, memory: 512Mi}
+      limits: {memory: 4Gi}
+
+ingress:
+  # To the gateway.
+  http:
+    # Empty: no Ingress.
+    host: ""
+    className: ""
+    annotations: {}
+    # The Secret of the certificate that the controller shows.
+    tlsSecret: ""
+  # To the gRPC services, all under one host. Most controllers need an annotation to speak gRPC to a backend.
+  grpc:
+    host: ""
+    className: ""
+    annotations: {}
+    tlsSecret: ""
+
+# Admit only the release's own pods and those below. Outgoing traffic is not limited.
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that may call the APIs, your ingress controller among them.
+  clients: []
+  # Those that may read metrics.
+  scrapers: []
+
+# Every role serves metrics on the port 9464. `labels` are what your Prometheus or Grafana selects by.
+monitoring:
+  serviceMonitor:
+    enabled: false
+    labels: {}
+  # The alert rules, as a PrometheusRule.
+  alerts:
+    enabled: false
+    labels: {}
+  # The dashboard, as a ConfigMap.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"

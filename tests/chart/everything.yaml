@@ -1,0 +1,57 @@
+# Every option that is off by default, but for the external database, which values-production.yaml has.
+image: {tag: "2", pullSecrets: [registry]}
+settings:
+  max_output_tokens: 2000000
+  context: {windows: {"openai:Big-Model": 1000000}}
+  plans: {default: {turns_per_day: 200}}
+  auth: {oidc: {issuer: "https://login.example.com", audience: retinue}}
+  memory: {embedding: {prefixes: ["query: ", "passage: "]}}
+  execution:
+    shell_max_seconds_by_agent: {builder: 900.5}
+    profiles:
+      python: {setup: 'echo "$(RETINUE_ADDRESS)" $$ > \"é\"', environment: {PIP_QUIET: "1"}}
+    mcp_servers:
+      tracker: {url: "https://tracker.example.com/mcp", headers: {Authorization: {variable: TRACKER_TOKEN}}}
+model: {keysSecret: keys, scripted: true, downloadEmbedding: true}
+auth: {signingKeySecret: {name: signing}}
+database: {bundled: {storage: {className: fast}}}
+temporal:
+  address: example.tmprl.cloud:7233
+  apiKeySecret: {name: temporal-key}
+  certificateSecret: temporal-certificate
+  authoritySecret: temporal-authority
+tls: {secret: certificate, mutual: true}
+workspaces: {accessMode: ReadWriteMany, className: shared}
+pods:
+  annotations: {note: "a: b"}
+  labels: {team: agents}
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: [{key: agents, operator: Exists}]
+  priorityClassName: high
+roleDefaults:
+  autoscaling: {enabled: true}
+  disruptionBudget: {enabled: true}
+  serviceAccountName: retinue
+  env: [{name: TZ, value: UTC}]
+  affinity:
+    podAntiAffinity:
+      preferredDuringSchedulingIgnoredDuringExecution:
+        - {weight: 1, podAffinityTerm: {topologyKey: kubernetes.io/hostname}}
+roles:
+  execution:
+    replicas: 2
+    env: [{name: TRACKER_TOKEN, valueFrom: {secretKeyRef: {name: tracker, key: token}}}]
+    volumes: [{name: skills, configMap: {name: skills}}]
+    volumeMounts: [{name: skills, mountPath: /opt/skills}]
+  content:
+    envFrom: [{secretRef: {name: s3}}]
+ingress:
+  http: {host: retinue.example.com, className: traefik, tlsSecret: public, annotations: {a: b}}
+  grpc: {host: grpc.retinue.example.com}
+networkPolicy:
+  enabled: true
+  clients: [{podSelector: {}}]
+monitoring:
+  serviceMonitor: {enabled: true, labels: {release: prometheus}}
+  alerts: {enabled: true}
+  dashboard: {enabled: true}

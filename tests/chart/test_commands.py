@@ -1,0 +1,31 @@
+"""The commands that the chart's init containers and its test run."""
+
+import psycopg
+from sqlalchemy import make_url
+
+from retinue.models.scripted import Say
+from retinue.models.scripted.__main__ import script
+
+
+def test_migrate_makes_the_schemas_of_the_roles_that_it_is_given(stack):
+    stack.sql("CREATE DATABASE migrated")
+    url = make_url(stack.endpoints["postgres"]).set(database="migrated").render_as_string(False)
+    done = stack.run("migrate", "content", "worker", RETINUE_DATABASE__URL=url)
+    assert (done.returncode, done.stderr) == (0, "content: up to date\nworker: it has no schema\n")
+    with psycopg.connect(url) as connection:
+        query = "SELECT schemaname FROM pg_tables WHERE tablename = 'alembic_version'"
+        assert connection.execute(query).fetchall() == [("content",)]
+
+
+def test_verify_passes_with_the_stand_in_and_not_with_a_model_that_runs_nothing(
+    stack, models, tenant, monkeypatch
+):
+    monkeypatch.setattr(models.default, "script", script)
+    done = stack.run("verify", tenant=tenant)
+    assert (done.returncode, done.stdout.count("ok ")) == (0, 3), done.stderr
+
+    monkeypatch.setattr(models.default, "script", lambda seen: Say("Done."))
+    done = stack.run("verify", tenant=tenant)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "the model did not call `shell`" in done.stderr
+    assert stack.sql("SELECT count(*) FROM execution.workspaces WHERE tenant = %s", tenant) == [(0,)]
