@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint format protos constraints reference test-install test-real-model
+.PHONY: demo test lint format protos constraints reference test-install test-cluster test-real-model
 .PHONY: chaos bench bench-load bench-scale bench-context bench-workspace bench-memory bench-chat
 
 demo: $(INSTALLED)  ## Start the stack and show a turn that survives its worker's death.
@@ -11,13 +11,14 @@ demo: $(INSTALLED)  ## Start the stack and show a turn that survives its worker'
 test: $(INSTALLED)  ## Run the tests against real PostgreSQL, Temporal and S3.
 	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 
-lint: $(INSTALLED)  ## Check style, types, imports and protos.
+lint: $(INSTALLED)  ## Check style, types, imports, protos and the chart.
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/python scripts/protos.py --check
 	$(BIN)/python scripts/reference.py --check
+	$(BIN)/python scripts/helm_chart.py --check
 
 format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only --quiet
@@ -26,8 +27,9 @@ format: $(INSTALLED)
 protos: $(INSTALLED)  ## Format the protos and rewrite the generated stubs.
 	$(BIN)/python scripts/protos.py
 
-reference: $(INSTALLED)  ## Rewrite the manual's lists of settings and commands.
+reference: $(INSTALLED)  ## Rewrite the manual's lists of settings and commands, and the chart's schema.
 	$(BIN)/python scripts/reference.py
+	$(BIN)/python scripts/helm_chart.py
 
 constraints: $(INSTALLED)  ## Pin what pyproject.toml asks for, keeping existing pins.
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras \
@@ -35,6 +37,9 @@ constraints: $(INSTALLED)  ## Pin what pyproject.toml asks for, keeping existing
 
 test-install: $(INSTALLED)  ## Install from a wheel and from a git URL, and run a turn with each.
 	$(BIN)/pytest -q -m packaging
+
+test-cluster: $(INSTALLED)  ## Install the chart in the current kube context; docs/installing.md names the variables.
+	$(BIN)/pytest -v -m cluster tests/cluster
 
 test-real-model: $(INSTALLED)  ## Talk to llama-server in both dialects: make test-real-model GGUF=model.gguf
 	TEST_GGUF="$(GGUF)" $(BIN)/pytest -q -m real_model

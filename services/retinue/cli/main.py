@@ -16,6 +16,7 @@ from retinue.cli.commands import (
     doctor,
     graphs,
     memory,
+    migrate,
     providers,
     serve,
     sessions,
@@ -24,6 +25,7 @@ from retinue.cli.commands import (
     tenant,
     token,
     turns,
+    verify,
     workspace,
 )
 from retinue.cli.terminal import say
@@ -41,12 +43,14 @@ for command in (
     stack.down,
     stack.status,
     serve.serve,
+    migrate.migrate,
     ask.ask,
     chat.chat,
     providers.models,
     calls.calls,
     telegram.telegram,
     doctor.doctor,
+    verify.verify,
     auth.login,
     auth.logout,
 ):

@@ -43,13 +43,14 @@ class ScriptedServer:
         *,
         api_key: str | None = None,
         models: Sequence[str] | None = None,
+        host: str = "127.0.0.1",
         port: int = 0,
     ) -> None:
         self.script = script
         self.api_key = api_key
         self.models = models
-        self._listener = _Listener(self, port)
-        self.url = f"http://127.0.0.1:{self._listener.server_address[1]}"
+        self._listener = _Listener(self, host, port)
+        self.url = f"http://{host}:{self._listener.server_address[1]}"
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._listener.serve_forever, name="scripted-model", daemon=True).start()
@@ -64,8 +65,8 @@ class _Listener(ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 1024
 
-    def __init__(self, scripted: ScriptedServer, port: int) -> None:
-        super().__init__(("127.0.0.1", port), _Handler)
+    def __init__(self, scripted: ScriptedServer, host: str, port: int) -> None:
+        super().__init__((host, port), _Handler)
         self.scripted = scripted
         self.connections: set[socket.socket] = set()
 
