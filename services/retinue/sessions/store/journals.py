@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, timedelta
 from typing import Any
 
-from sqlalchemy import Row, any_, bindparam, func, select, update
+from sqlalchemy import Row, any_, bindparam, func, literal_column, select, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -26,7 +26,7 @@ from retinue.sessions.domain.keys import BOOKENDS, key_of
 from retinue.sessions.domain.roots import advance
 from retinue.sessions.domain.waits import NOUNS
 from retinue.sessions.store import usage
-from retinue.sessions.store.tables import OWN, announcements, records, roots, tombstones
+from retinue.sessions.store.tables import AGENT_NAME, OWN, announcements, records, roots, tombstones
 
 PAGE_BYTES = 2 * 2**20
 PAGE_RECORDS = 1000
@@ -129,7 +129,7 @@ class Journals:
         if request.status:
             query = query.filter_by(status=request.status)
         if request.agent:
-            query = query.where(func.split_part(roots.c.agent, "@", 1) == request.agent)
+            query = query.where(literal_column(AGENT_NAME) == request.agent)
         if request.labels:
             query = query.where(roots.c.labels.contains(dict(request.labels)))
         async with self.database.connection() as connection:

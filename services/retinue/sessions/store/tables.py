@@ -24,6 +24,8 @@ SCHEMA = "sessions"
 metadata = MetaData(schema=SCHEMA)
 # The session of a chat, unless it is closed.
 OPEN_CHAT = text("channel_type <> '' AND status <> 3")
+# A root's agent without its revision. It has no parameter, so that a prepared plan can use its index.
+AGENT_NAME = "split_part(agent, '@', 1)"
 # The parameters that `Journal.key` fills.
 OWN = given("tenant", "session")
 
@@ -64,6 +66,9 @@ roots = Table(
     time_column("update_time"),
     Index("roots_by_name", "tenant", "name", unique=True),
     Index("roots_in_order", "tenant", "ordinal"),
+    Index("roots_by_status", "tenant", "status", "ordinal"),
+    Index("roots_by_agent", "tenant", text(AGENT_NAME), "ordinal"),
+    Index("roots_by_labels", "labels", postgresql_using="gin", postgresql_ops={"labels": "jsonb_path_ops"}),
     Index(
         "roots_by_chat",
         "tenant",
