@@ -9,7 +9,7 @@ from temporalio.client import WorkflowFailureError
 
 from retinue.api.execution.v1 import execution_pb2 as ledger
 from retinue.api.sessions.v1 import turns_pb2 as pb
-from retinue.api.sessions.v1.journal_pb2 import AssistantMessage, Record
+from retinue.api.sessions.v1.journal_pb2 import AssistantMessage, ModelFailed, Record
 from retinue.api.sessions.v1.turns_pb2_grpc import TurnServiceStub
 from retinue.clients.connection import Connection
 from retinue.core.errors import Aborted, FailedPrecondition
@@ -55,6 +55,20 @@ async def test_only_the_latest_attempt_may_reply_and_only_while_the_turn_runs(cl
     assert (await answer.result()).text == "From the third."
     with pytest.raises(FailedPrecondition, match="has ended"):
         await reply(2)
+
+
+async def test_an_attempt_that_fails_after_the_turn_has_moved_on_leaves_no_record(client, model, worker):
+    gate = Gate()
+    model.each_turn(shell("true"), gate.then("Done."))
+    answer = await client.ask("Go.", pre_approved=True)
+    await until(gate.reached)
+    late = Record(step=1, model_failed=ModelFailed(attempt=1))
+    with pytest.raises(Aborted):
+        await worker.turns.AppendRecords(
+            pb.AppendRecordsRequest(key=pb.TurnKey(session=answer.session, turn=1), records=[late])
+        )
+    gate.open()
+    assert (await answer.result()).text == "Done."
 
 
 async def test_retry_attaches_to_the_running_call(client, worker):

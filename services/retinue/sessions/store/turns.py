@@ -93,8 +93,10 @@ async def append(journal: Journal, sent: Sequence[Record]) -> list[Record]:
     replies_to = max((record.step for record in sent if record.HasField("assistant_message")), default=0)
     turn = await _ADMIT.first(journal.tx, **journal.key, keys=list(by_key), replies_to=replies_to)
     new = [record for key, record in by_key.items() if key not in turn.taken]
-    for record in new:
+    # A summary names no attempt, so it stands or falls with the records that came with it.
+    for record in sent if new else ():
         _require_latest(turn, record)
+    for record in new:
         record.provenance.trust = record.provenance.trust or turn.trust
         journal.append(record)
         await waits.open_for(journal, record)
@@ -117,7 +119,7 @@ async def end(journal: Journal, ended: TurnEnded, known: Mapping[int, ToolResult
 
 def _require_latest(turn: AnyRow, record: Record) -> None:
     """Refuse what an attempt writes after a later one has begun, or after the step's reply."""
-    for stamped in {"assistant_message", "context_reduced"} & {record.WhichOneof("kind")}:
+    for stamped in {"assistant_message", "model_failed", "context_reduced"} & {record.WhichOneof("kind")}:
         is_latest = (record.step, getattr(record, stamped).attempt) == (turn.step, turn.attempt)
-        if not is_latest or (stamped == "context_reduced" and turn.replied_step >= record.step):
+        if not is_latest or (stamped != "assistant_message" and turn.replied_step >= record.step):
             raise Aborted("a later attempt at this model call has begun", "STALE_ATTEMPT")
