@@ -14,8 +14,11 @@ from retinue.core.errors import InvalidArgument, Unavailable
 from retinue.core.text import one_line
 from retinue.runtime import settings
 
-CONNECT_ARGUMENTS = {"connect_timeout": 5}
+# A host that has vanished resets nothing, and the system alone would wait hours for its answer.
+CONNECT_ARGUMENTS = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 2}
 WAIT_SECONDS = 30
+# How long a replica that is paused or cut off in mid-transaction keeps its locks from the others.
+ABANDONED_SECONDS = 30
 PASSING_FAULTS = (exc.OperationalError, exc.InterfaceError, psycopg.OperationalError)
 
 
@@ -71,12 +74,14 @@ class Database:
         """Each statement commits by itself."""
         await self._take_a_place()
         try:
-            connection = self._idle.pop() if self._idle else await self._engine.connect()
+            connection = self._idle.pop() if self._idle else await self._connect()
             try:
                 yield connection
             finally:
                 await self._put_back(connection)
-        except PASSING_FAULTS as error:
+        except (exc.DBAPIError, psycopg.Error) as error:
+            if not _will_pass(error):
+                raise
             # The idle ones are most likely as dead as this one.
             await self.aclose()
             raise unavailable(error) from error
@@ -86,6 +91,17 @@ class Database:
     async def aclose(self) -> None:
         while self._idle:
             await _discard(self._idle.pop())
+
+    async def _connect(self) -> AsyncConnection:
+        connection = await self._engine.connect()
+        try:
+            await connection.exec_driver_sql(
+                f"SET idle_in_transaction_session_timeout = '{ABANDONED_SECONDS}s'"
+            )
+        except BaseException:
+            await _discard(connection)
+            raise
+        return connection
 
     async def _take_a_place(self) -> None:
         try:
@@ -103,6 +119,11 @@ class Database:
             self._idle.append(connection)
         else:
             await _discard(connection)
+
+
+def _will_pass(error: Exception) -> bool:
+    timed_out = isinstance(getattr(error, "orig", error), psycopg.errors.IdleInTransactionSessionTimeout)
+    return timed_out or isinstance(error, PASSING_FAULTS)
 
 
 async def _discard(connection: AsyncConnection) -> None:

@@ -175,7 +175,7 @@ class Runner:
             for run in owned:
                 if run.owner not in wanted:
                     run.stop.set()
-        await self._ledger.bury()
+        await self._ledger.bury([run.owner for run in self._runs.values()])
 
 
 async def _guarded(tool: Tool, call: Call) -> ToolResult:

@@ -185,14 +185,15 @@ class Ledger:
             rows = await connection.execute(change.returning(calls.c.owner, calls.c.stop_wanted))
         return {row.owner for row in rows if not row.stop_wanted}
 
-    async def bury(self) -> None:
-        """End the entries of dead owners, except those that a retry may take over."""
+    async def bury(self, living: Collection[str] = ()) -> None:
+        """End the entries of dead owners, except those that a retry may take over. A stall of this replica
+        or of the database can outlast a lease, so the owners that it knows to be `living` are spared."""
         unknown = results.outcome_unknown("the service that ran this call stopped in the middle of it")
         is_open = calls.c.result.is_(None)
         change = update(calls).where(
             RUNNING, _EXPIRED, ~is_open | ~calls.c.safe_to_repeat | calls.c.stop_wanted
         )
-        change = change.values(
+        change = change.where(calls.c.owner.not_in(living)).values(
             state=case((is_open, "unknown"), else_="finished"),
             result=func.coalesce(calls.c.result, unknown.SerializeToString()),
         )

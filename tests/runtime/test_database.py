@@ -1,0 +1,33 @@
+import asyncio
+
+import pytest
+from sqlalchemy import func, select
+
+from retinue.core.errors import Unavailable
+from retinue.runtime import database, settings
+from retinue.runtime.statements import Statement
+
+LOCK = select(func.pg_advisory_xact_lock(func.hashtext("abandoned")))
+
+
+@pytest.mark.parametrize(
+    "go_on", [lambda tx: tx.execute(LOCK), Statement(LOCK).run, lambda _: asyncio.sleep(0)]
+)
+async def test_a_replica_that_stalls_in_a_transaction_loses_its_locks_and_is_told_to_retry(
+    stack, monkeypatch, go_on
+):
+    monkeypatch.setattr(database, "ABANDONED_SECONDS", 0.3)
+    pool = database.Database(settings.Database(url=stack.endpoints["postgres"]))
+
+    async def stall():
+        async with pool.transaction() as stalled:
+            await stalled.execute(LOCK)
+            async with asyncio.timeout(30), pool.connection() as other:
+                await other.execute(LOCK)
+            await go_on(stalled)
+
+    with pytest.raises(Unavailable):
+        await stall()
+    async with pool.connection() as connection:
+        assert await connection.scalar(select(1)) == 1
+    await pool.aclose()
