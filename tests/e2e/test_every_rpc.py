@@ -52,7 +52,7 @@ NAME_NOTHING = {
     "ListTurns",
     "CountWorkers",
     "DescribeSandbox",
-    "GetUsage",
+    "CheckQuota",
     # Of contacts: lists, and calls that name a sender, who is simply a stranger to any other tenant.
     *(f"List{each}" for each in ("Contacts", "AuditEntries", "AccessRequests", "Invites", "Verifications")),
     *(f"List{each}" for each in ("Lockouts", "HeldMessages", "Webhooks", "Deliveries")),
@@ -74,6 +74,7 @@ KEYED_BY_TENANT = {
     "ListTools",
     "SurveyWorkspace",
     "SelectCode",
+    "RecordUsage",
 }
 
 
@@ -142,7 +143,11 @@ async def test_another_tenants_id_is_not_found(stack, client, tenant, model):
         if method.full_name.split(".")[2] == "memory":
             continue
         for phase in (PURGE_PHASE_SEAL, PURGE_PHASE_ERASE) if name.startswith("Purge") else (0,):
-            own = {"GetAgent": {"name": "mine"}, "RestoreWorkspace": {"sha": ""}}.get(name, {})
+            own = {
+                "GetAgent": {"name": "mine"},
+                "RestoreWorkspace": {"sha": ""},
+                "RecordUsage": {"key": "call", "model": "p:m"},
+            }.get(name, {})
             request = _filled(
                 GetMessageClass(method.input_type)(),
                 values | {"id": ids.get(name, content.id), "phase": phase} | own,

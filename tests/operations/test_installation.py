@@ -4,17 +4,20 @@ import asyncio
 import json
 from datetime import UTC, datetime, timedelta
 
+import grpc
 import jwt
 import pytest
 import tomlkit
 
-from retinue.api.common.v1.parts_pb2 import Blob
+from retinue.api.common.v1.parts_pb2 import Blob, Usage
 from retinue.api.execution.v1.execution_pb2 import ListToolsRequest
 from retinue.api.sessions.v1 import tenants_pb2 as tenants
 from retinue.api.sessions.v1.sessions_pb2 import PurgeSessionRequest
+from retinue.api.sessions.v1.turns_pb2 import CheckQuotaRequest, RecordUsageRequest
+from retinue.api.sessions.v1.turns_pb2_grpc import TurnServiceStub
 from retinue.clients import AsyncClient
 from retinue.core import errors
-from retinue.models.scripted import Call
+from retinue.models.scripted import Call, Say
 from tests.support.issuer import Issuer
 from tests.support.journals import next_of, outcome
 from tests.support.models import Gate, shell
@@ -24,6 +27,7 @@ from tests.support.waiting import until
 PLANS = {
     "three": {"turns_per_day": 3},
     "tokens": {"tokens_per_day": 1},
+    "cost": {"cost_per_day": 0.01},
     "two-at-once": {"concurrent_turns": 2, "features": []},
 }
 
@@ -35,9 +39,17 @@ def issuer():
 
 
 @pytest.fixture(scope="module")
-def stack(tmp_path_factory, models, issuer):
+def priced(models):
+    return models.new()
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory, models, issuer, priced):
     home = tmp_path_factory.mktemp("installation")
     config = {"plans": PLANS, "auth": {"oidc": {"issuer": issuer.url, "audience": "retinue"}}}
+    config["prices"] = {priced.name: {"input": 2, "output": 10}}
+    config["commits"] = {"model_messages": True, "fast_models": {"openai": priced.wire_name}}
+    config["commits"] |= {"message_seconds": 20, "wait_seconds": 60}
     (home / "config.toml").write_text(tomlkit.dumps(config))
     with LocalStack(home, models.server.url) as stack:
         yield stack
@@ -191,8 +203,76 @@ async def test_usage_adds_up_by_session_model_and_day(client, models, model, ret
         model.name: (0, inputs[0] + inputs[2]),
         other.name: (0, inputs[1]),
     }
-    assert (await retinue("tenant", "usage")).split()[5:7] == ["3", str(sum(inputs))]
+    assert (await retinue("tenant", "usage")).split()[6:8] == ["3", str(sum(inputs))]
     assert "not a day" in await retinue("tenant", "usage", "--since", "1/2/26", status=1)
+
+
+async def used(client, **asked):
+    return (await client.tenants.GetUsage(tenants.GetUsageRequest(**asked))).rows[0].usage
+
+
+async def test_cost_comes_from_prices_and_is_otherwise_unavailable(client, model, priced, retinue):
+    priced.in_order(Say("Done.", usage=(1000, 100)))
+    asked = json.loads(await retinue("ask", "Go.", "--json", "--session", "a", "--model", priced.name))
+    assert asked["usage"]["cost"] == 0.003
+    assert (await outcome(client, session="a", model=priced.name)).usage.cost == 0.003
+    assert json.loads(await retinue("ask", "Go.", "--json", "--session", "b"))["usage"]["cost"] is None
+
+    assert json.loads(await retinue("sessions", "show", "a"))["usage"]["cost"] == 0.006
+    report = (await retinue("tenant", "usage", "--by", "model")).splitlines()[1:]
+    assert {line.split()[0]: line.split()[-1] for line in report} == {
+        "3": "-",
+        priced.name: "0.0060",
+        model.name: "unavailable",
+    }
+    assert not (await used(client)).HasField("cost")
+    with pytest.raises(errors.NotFound):
+        await used(client, session="c")
+
+
+async def test_a_commit_message_a_note_and_distilling_all_count(client, priced):
+    write = Say(calls=[Call("write_file", {"path": "a.txt", "content": "a"})], usage=(1, 1))
+    priced.in_order(write, Say("Done.", usage=(10, 1)), Say("Add a.txt", usage=(100, 1)))
+    priced.annotator = lambda seen: Say("It was asked for.", usage=(1000, 1))
+    priced.distiller = lambda seen: Say("{}", usage=(10_000, 1))
+    text = "Remember that I prefer tabs, and that my name is Ada. Write a.txt."
+    result = await (await client.ask(text, model=priced.name, pre_approved=True)).result()
+    assert (result.usage.input_tokens, result.usage.cost) == (111, 0.000252)
+
+    async def all_counted():
+        return (await used(client, session=result.session)).input_tokens == 11_111
+
+    await until(all_counted)
+    assert (await used(client)).cost == 0.022272
+
+
+async def test_the_days_cost_ends_a_turn_and_refuses_the_next(client, priced, retinue):
+    await retinue("tenant", "plan", "cost")
+    priced.in_order(Say(calls=[Call("list_files", {})], usage=(2000, 0)))
+    result = await outcome(client, model=priced.name)
+    assert (result.status, result.reason, result.usage.cost) == ("limit_reached", "cost_quota", 0.012)
+    with pytest.raises(errors.ResourceExhausted, match=r"its cost of 0\.01 "):
+        await outcome(client)
+
+
+async def test_a_call_counts_once_for_its_key_and_with_no_price_as_the_dearest(
+    stack, client, tenant, retinue
+):
+    await retinue("tenant", "plan", "cost")
+    token = [("authorization", f"Bearer {stack.token(tenant, ['internal'])}")]
+    async with grpc.aio.insecure_channel(stack.endpoints["grpc"]) as channel:
+        turns = TurnServiceStub(channel)
+
+        async def record(key, tokens):
+            request = RecordUsageRequest(key=key, model="p:unpriced", usage=Usage(input_tokens=tokens))
+            await turns.RecordUsage(request, metadata=token)
+            return (await turns.CheckQuota(CheckQuotaRequest(), metadata=token)).used_up
+
+        assert await asyncio.gather(*(record("a", 999) for _ in range(4))) == [""] * 4
+        assert await record("b", 1) == "cost"
+        with pytest.raises(grpc.aio.AioRpcError, match="negative"):
+            await record("c", -1000)
+    assert await used(client) == Usage(input_tokens=1000)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from retinue.api.execution.v1.history_pb2 import Changes, FileChange
 from retinue.models.scripted import Refuse, Say, ScriptedServer
 from retinue.runtime.settings import Settings
 from retinue.worker.activities.commit_messages import CommitMessages
+from retinue.worker.activities.meter import Payer
 from retinue.worker.activities.models import Models
 from retinue.worker.domain.commit_messages import Circumstances, Fallback, accepted, obstacle
 from tests.support.models import Gate
@@ -22,12 +23,17 @@ class Bench:
     def __init__(self):
         self.seen, self.reply = [], lambda seen: Say("Add a.py")
 
+    async def count(self, payer, model, usage):
+        """tests/operations/test_installation.py follows a count to the books."""
+
     def answer(self, seen):
         self.seen.append(seen)
         return self.reply(seen)
 
     async def write(self, seconds=60, private=False, changes=lambda: asyncio.sleep(0, CHANGES)):
-        return await self.messages.write("p:big", changes, time.monotonic() + seconds, private=private)
+        return await self.messages.write(
+            "p:big", changes, time.monotonic() + seconds, Payer("t"), private=private
+        )
 
 
 @pytest.fixture
@@ -43,7 +49,7 @@ def bench(monkeypatch, tmp_path):
                 providers={"p": account | (provider or {})},
                 commits={"model_messages": True, "message_seconds": 30} | commits,
             )
-            async with aclosing(Models(settings)) as models:
+            async with aclosing(Models(settings, made)) as models:
                 if opened:
                     await models.get("p:big")
                 made.messages = CommitMessages(settings.commits, models)

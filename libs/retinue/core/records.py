@@ -7,6 +7,7 @@ from google.protobuf.message import Message
 
 from retinue.api.common.v1.parts_pb2 import Blob, Part, Text, ToolCall, Usage
 from retinue.api.sessions.v1.journal_pb2 import Record
+from retinue.core.costs import TOKENS, rounded, tokens_in
 from retinue.core.ids import derived_id
 
 MESSAGE_KINDS = ("user_message", "assistant_message", "tool_result")
@@ -53,5 +54,12 @@ def payloads(message: Message) -> Iterator[Text | Blob]:
 
 
 def add_usage(total: Usage, more: Usage) -> None:
-    for field, count in more.ListFields():
-        setattr(total, field.name, getattr(total, field.name) + count)
+    """The sum has a cost only if all of its tokens have one."""
+    if not more.ByteSize():
+        return
+    if more.HasField("cost") and (total.HasField("cost") or not tokens_in(total)):
+        total.cost = rounded(total.cost + more.cost)
+    else:
+        total.ClearField("cost")
+    for name in TOKENS:
+        setattr(total, name, getattr(total, name) + getattr(more, name))

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from retinue.api.common.v1.parts_pb2 import Part, StopReason
+from retinue.core import costs
 from retinue.core.enums import word
 from retinue.core.records import calls_of
 from retinue.core.text import head_and_tail
@@ -14,6 +15,8 @@ from retinue.runtime import metrics, traces
 
 CALLS = metrics.Counter("retinue.model.calls", "Model calls, by `ok` or the kind of failure")
 TOKENS = metrics.Counter("retinue.model.tokens", "Tokens of all model calls; `input` includes the cached")
+COST = metrics.Counter("retinue.model.cost", "What the calls of models with a price cost")
+UNPRICED = metrics.Counter("retinue.model.unpriced_calls", "Replies whose cost is unavailable")
 CALL_TIME = metrics.Durations("retinue.model.duration", "Time to a model's whole reply")
 FIRST_TOKEN = metrics.Durations("retinue.model.first_token", "Time to a reply's first text or thinking")
 MAX_MODEL_LABELS = 100
@@ -66,8 +69,13 @@ class ObservedModel:
             FIRST_TOKEN.add(first, model=model)
         if isinstance(outcome, Reply):
             CALL_TIME.add(seconds, model=model)
-            for field, count in outcome.usage.ListFields():
-                TOKENS.add(count, model=model, kind=field.name.removesuffix("_tokens"))
+            for name in costs.TOKENS:
+                if count := getattr(outcome.usage, name):
+                    TOKENS.add(count, model=model, kind=name.removesuffix("_tokens"))
+            if outcome.usage.HasField("cost"):
+                COST.add(outcome.usage.cost, model=model)
+            else:
+                UNPRICED.add(model=model)
 
 
 def _facts(request: Request, outcome: Reply | Failure, first: float) -> Iterator[tuple[str, Any]]:

@@ -13,6 +13,7 @@ from retinue.models.keys import read_key
 from retinue.models.model import Failure, FailureKind, Model
 from retinue.models.observed import ObservedModel
 from retinue.models.presets import PRESETS
+from retinue.models.priced import PricedModel
 from retinue.models.reasons import Reason
 from retinue.models.streamed import StreamedModel
 from retinue.runtime import metrics, traces
@@ -37,8 +38,10 @@ class Providers:
         endpoint = await self._endpoint(provider)
         if isinstance(endpoint, Failure):
             return endpoint
-        streamed = StreamedModel(name, endpoint)
-        return ObservedModel(streamed) if traces.spans or metrics.meter else streamed
+        found: Model = StreamedModel(name, endpoint)
+        if price := self._settings.prices.get(name):
+            found = PricedModel(found, price)
+        return ObservedModel(found) if traces.spans or metrics.meter else found
 
     def default_model(self) -> str | None:
         usable = (account for account in self._accounts() if account.has_key and account.preset.default_model)

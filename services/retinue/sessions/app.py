@@ -30,6 +30,7 @@ from retinue.sessions.rpc.manifests import ManifestService
 from retinue.sessions.rpc.messages import Messages
 from retinue.sessions.rpc.operations import OperationsService
 from retinue.sessions.rpc.turns import TurnService
+from retinue.sessions.rpc.usage import Counting
 from retinue.sessions.store.feed import Feed
 from retinue.sessions.store.journals import Journal, Journals
 from retinue.sessions.store.tables import SCHEMA
@@ -65,7 +66,11 @@ async def install(host: Host) -> None:
         Messages(journals, intake, config.max_waiting_messages),
         Events(journals, feed, peers),
     )
-    host.server.add(turns_pb2.DESCRIPTOR.services_by_name["TurnService"], TurnService(journals, intake, feed))
+    host.server.add(
+        turns_pb2.DESCRIPTOR.services_by_name["TurnService"],
+        TurnService(journals, intake, feed),
+        Counting(journals),
+    )
     host.server.add(
         approvals_pb2.DESCRIPTOR.services_by_name["ApprovalService"], ApprovalService(journals, peers)
     )

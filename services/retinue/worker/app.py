@@ -17,6 +17,7 @@ from retinue.worker.activities.assembly import Assembly
 from retinue.worker.activities.bookends import Bookends
 from retinue.worker.activities.journals import Journals
 from retinue.worker.activities.memory_jobs import MemoryJobs
+from retinue.worker.activities.meter import Meter
 from retinue.worker.activities.model_calls import ModelCalls
 from retinue.worker.activities.models import Models
 from retinue.worker.activities.notes import Notes
@@ -38,10 +39,12 @@ WORKFLOW_TASKS = 24
 
 async def install(host: Host) -> None:
     settings = host.settings
-    models, background = host.own(Models(settings)), host.own(Background())
+    peers = Peers(host, "worker")
+    meter = Meter(peers, host.own(Background()), settings.plans.values())
+    models, background = host.own(Models(settings, meter)), host.own(Background())
     # This imports the default model's SDK, which the first turn would otherwise wait for.
     background.start(models.get(models.default()))
-    peers, queue, pulse = Peers(host, "worker"), settings.temporal.task_queue, Pulse()
+    queue, pulse = settings.temporal.task_queue, Pulse()
     background.start(pulse.run())
     worker = partial(
         Worker,

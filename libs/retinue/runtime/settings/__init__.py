@@ -3,7 +3,7 @@
 import tomllib
 from typing import Any
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from retinue.core.errors import InvalidArgument
@@ -17,6 +17,7 @@ from retinue.runtime.settings.gateway import Gateway
 from retinue.runtime.settings.git import Git
 from retinue.runtime.settings.memory import Memory
 from retinue.runtime.settings.plans import Plan
+from retinue.runtime.settings.prices import Price
 from retinue.runtime.settings.section import DAY, ModelName
 from retinue.runtime.settings.services import (
     Auth,
@@ -43,6 +44,7 @@ __all__ = [
     "Git",
     "Memory",
     "Plan",
+    "Price",
     "Provider",
     "Server",
     "Settings",
@@ -70,6 +72,8 @@ class Settings(BaseSettings):
     max_output_tokens: int | None = Field(None, ge=1)
     """The cap on one reply. Unset: the provider's own, or 8,192 where the dialect demands one."""
     providers: dict[str, Provider] = {}
+    prices: dict[ModelName, Price] = {}
+    """By `provider:name`. The cost of a model that is not here is unavailable."""
     plans: dict[str, Plan] = {}
     """What tenants may use, by the plan's name. `default` holds for a tenant that was given none."""
     limits: Limits = Limits()
@@ -93,6 +97,14 @@ class Settings(BaseSettings):
     gateway: Gateway = Gateway()
     telegram: Telegram = Telegram()
     worker: Worker = Worker()
+
+    @field_validator("plans")
+    @classmethod
+    def _cost_needs_prices(cls, plans: dict[str, Plan], info: ValidationInfo) -> dict[str, Plan]:
+        for name, plan in plans.items():
+            if plan.cost_per_day is not None and info.data.get("prices") == {}:
+                raise ValueError(f"{name} has a cost_per_day, but no model has a price; add to `prices`")
+        return plans
 
     @classmethod
     def settings_customise_sources(

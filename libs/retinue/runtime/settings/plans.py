@@ -13,10 +13,16 @@ class Plan(Section):
     turns_per_day: int | None = Field(None, ge=0)
     """Messages accepted in a UTC day. Unset: no limit."""
     tokens_per_day: int | None = Field(None, ge=0)
-    """Input and output tokens of turns in a UTC day. Unset: no limit."""
+    """Input and output tokens of all model calls in a UTC day. Unset: no limit."""
+    cost_per_day: float | None = Field(None, ge=0, allow_inf_nan=False)
+    """Their cost, where a token with no price counts as the dearest in `prices`. Unset: no limit."""
     decisions_per_day: int | None = Field(None, ge=0)
     """Requests to the decision service in a UTC day; past it, turns go on without advice. Unset: no limit."""
     concurrent_turns: int | None = Field(None, ge=1)
     """Turns that run or wait at once. Unset: no limit."""
     features: list[Feature] | None = None
     """What a message may use. Unset: everything."""
+
+    @property
+    def limits_spending(self) -> bool:
+        return self.tokens_per_day is not None or self.cost_per_day is not None

@@ -10,6 +10,7 @@ from retinue.api.sessions.v1.journal_pb2 import Checklist
 from retinue.api.sessions.v1.sessions_pb2 import SESSION_TYPE_PRIVATE
 from retinue.cli.chat.lines import brief
 from retinue.cli.chat.visit import Visit
+from retinue.core import costs
 from retinue.core.enums import word
 
 METER_CELLS = 8
@@ -55,8 +56,17 @@ def _tokens(visit: Visit) -> Text:
     return Text(counts if usage.input_tokens else "")
 
 
+def _cost(visit: Visit) -> Text:
+    conversation = visit.conversation
+    cost, more = (
+        costs.cost_in(conversation.usage),
+        "+" * bool(conversation.running and not conversation.started),
+    )
+    return Text("" if cost is None else f"cost {costs.shown(cost)}{more}")
+
+
 # In the order in which they matter, since a narrow terminal cuts the last.
-FIGURES: Sequence[Callable[[Visit], Text]] = (_warnings, _mode, _context, _tokens)
+FIGURES: Sequence[Callable[[Visit], Text]] = (_warnings, _mode, _context, _tokens, _cost)
 
 
 def figures(visit: Visit, chosen_model: str) -> Text:

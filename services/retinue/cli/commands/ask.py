@@ -72,8 +72,9 @@ def ask(
 
 def _report(result: "TurnResult", session: str, as_json: bool) -> None:
     if as_json:
-        usage = {field.name: getattr(result.usage, field.name) for field in result.usage.DESCRIPTOR.fields}
-        print_json(vars(result) | {"session": session, "usage": usage})
+        from retinue.core.costs import figures_of
+
+        print_json(vars(result) | {"session": session, "usage": figures_of(result.usage)})
     if result.status != "completed":
         say(f"retinue: {result.message}")
         raise typer.Exit(1)

@@ -53,11 +53,15 @@ def list_sessions(
 
 @app.command()
 def show(session: SessionName) -> None:
-    """Describe a session, as JSON."""
+    """Describe a session and its usage, as JSON."""
     from retinue.api.sessions.v1.sessions_pb2 import GetSessionRequest
+    from retinue.api.sessions.v1.tenants_pb2 import GetUsageRequest, UsageRow
+    from retinue.core.costs import figures_of
 
     with connect() as client:
-        print_json(plain(client.sessions.GetSession(GetSessionRequest(session=session)).session))
+        found = client.sessions.GetSession(GetSessionRequest(session=session)).session
+        (total,) = client.tenants.GetUsage(GetUsageRequest(session=found.id)).rows or [UsageRow()]
+    print_json(plain(found) | {"usage": figures_of(total.usage)})
 
 
 @app.command()

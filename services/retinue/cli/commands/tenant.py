@@ -51,18 +51,22 @@ def usage(
     by: Annotated[
         list[str] | None, typer.Option(help="day, session or model; may be repeated. Default: day.")
     ] = None,
+    session: Annotated[
+        str, typer.Option(help="Only this session, by default from its start.", callback=text_argument)
+    ] = "",
     as_json: AsJson = False,
 ) -> None:
-    """Report the tenant's turns and tokens."""
+    """Report the tenant's turns, tokens and cost."""
     from retinue.api.sessions.v1.tenants_pb2 import GetUsageRequest
+    from retinue.core import costs
 
     groups = [text_argument(each) or "" for each in by or ["day"]]
     with connect() as client:
         found = client.tenants.GetUsage(
-            GetUsageRequest(first_day=since, last_day=until, group_by=groups)
+            GetUsageRequest(first_day=since, last_day=until, group_by=groups, session=session)
         ).rows
     if as_json:
-        print_json(list(map(plain, found)))
+        print_json([plain(each) | {"usage": costs.figures_of(each.usage)} for each in found])
         return
     rows = (
         (
@@ -70,7 +74,8 @@ def usage(
             each.turns,
             each.usage.input_tokens,
             each.usage.output_tokens,
+            costs.shown(costs.cost_in(each.usage)) if costs.tokens_in(each.usage) else "-",
         )
         for each in found
     )
-    print_table((*map(str.upper, groups), "TURNS", "INPUT", "OUTPUT"), rows)
+    print_table((*map(str.upper, groups), "TURNS", "INPUT", "OUTPUT", "COST"), rows)

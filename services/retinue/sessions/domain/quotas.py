@@ -11,6 +11,7 @@ from retinue.runtime.settings import Plan
 
 DEFAULT_PLAN = "default"
 BUSY_RETRY_SECONDS = 5
+TOKENS, COST = "tokens", "cost"
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Spent:
 
     turns: int
     tokens: int
+    cost: float
     running: int
 
 
@@ -34,15 +36,22 @@ def check_features(plan: Plan, message: Record, options: TurnOptions) -> None:
             raise PermissionDenied(f"the tenant's plan does not include {feature}", "FEATURE_NOT_IN_PLAN")
 
 
+def used_up(plan: Plan, spent: Spent) -> str:
+    quotas = ((TOKENS, spent.tokens, plan.tokens_per_day), (COST, spent.cost, plan.cost_per_day))
+    return next((what for what, used, limit in quotas if limit is not None and used >= limit), "")
+
+
 def check_quotas(plan: Plan, spent: Spent, now: datetime, *, starts_a_turn: bool) -> None:
     reset = datetime.combine(now.astimezone(UTC).date() + timedelta(days=1), time(), UTC)
     for what, used, limit in (
-        ("turns", spent.turns, plan.turns_per_day),
-        ("tokens", spent.tokens, plan.tokens_per_day),
+        ("{:,} turns", spent.turns, plan.turns_per_day),
+        ("{:,} tokens", spent.tokens, plan.tokens_per_day),
+        ("cost of {:,}", spent.cost, plan.cost_per_day),
     ):
         if limit is not None and used >= limit:
             message = (
-                f"the tenant has used its {limit:,} {what} for today; the quota resets at {reset.isoformat()}"
+                f"the tenant has used its {what.format(limit)} for today; "
+                f"the quota resets at {reset.isoformat()}"
             )
             raise ResourceExhausted(message, "QUOTA_EXCEEDED", (reset - now).total_seconds())
     if starts_a_turn and plan.concurrent_turns is not None and spent.running >= plan.concurrent_turns:

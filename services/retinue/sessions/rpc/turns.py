@@ -40,7 +40,7 @@ class TurnService:
         return pb.BeginTurnResponse(snapshot=snapshot)
 
     async def BeginStep(self, request: pb.BeginStepRequest, caller: Caller) -> pb.BeginStepResponse:
-        if all(plan.tokens_per_day is None for plan in self._journals.plans.values()):
+        if not any(plan.limits_spending for plan in self._journals.settings.plans.values()):
             async with self._journals.database.connection() as connection:
                 if begun := await turns.begin_plain_step(connection, caller.tenant, request):
                     return begun

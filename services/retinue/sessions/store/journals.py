@@ -19,7 +19,7 @@ from retinue.core.labels import is_shared
 from retinue.core.records import add_usage, kind_of
 from retinue.runtime.database import Database
 from retinue.runtime.paging import page
-from retinue.runtime.settings import Plan, Settings
+from retinue.runtime.settings import Settings
 from retinue.runtime.statements import Statement, given, insert_columns
 from retinue.sessions.domain import inputs
 from retinue.sessions.domain.keys import BOOKENDS, key_of
@@ -75,9 +75,9 @@ class Journal:
     tx: AsyncConnection
     tenant: str
     root: pb.Session
+    settings: Settings
     announces: bool = False
     """Whether anyone outside hears of this session's waits and ends."""
-    plans: Mapping[str, Plan] = field(default_factory=dict)
     accepted: int = 0
     """How many messages this transaction took."""
     spent: dict[str, Usage] = field(default_factory=dict)
@@ -116,7 +116,7 @@ class Journal:
 
 class Journals:
     def __init__(self, database: Database, settings: Settings) -> None:
-        self.database, self.plans = database, settings.plans
+        self.database, self.settings = database, settings
         self._announces_all = bool(settings.contacts.event_url)
         self.after_commit: list[Callable[[Journal], None]] = []
 
@@ -176,7 +176,7 @@ class Journals:
         self, tenant: str, root: pb.Session, request_digest: bytes, given: Sequence[Record]
     ) -> pb.Session:
         async with self.database.transaction() as tx:
-            journal = Journal(tx, tenant, root)
+            journal = Journal(tx, tenant, root, self.settings)
             for record in given:
                 journal.append(record, "" if kind_of(record) in BOOKENDS else f"copy/{root.head_seq + 1}")
             row = {name: getattr(root, name) for name in (*_FIXED, *_MOVING)}
@@ -203,7 +203,7 @@ class Journals:
     async def open(self, tenant: str, name: str) -> AsyncIterator[Journal]:
         async with self.database.transaction() as tx:
             root = await _root(tx, _LOCK, tenant, name)
-            journal = Journal(tx, tenant, root, self._announces_all or bool(root.channel_type), self.plans)
+            journal = Journal(tx, tenant, root, self.settings, self._announces_all or bool(root.channel_type))
             seen = journal.root.revision
             yield journal
             if journal.unwritten or journal.accepted:

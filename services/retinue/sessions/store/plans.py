@@ -3,34 +3,41 @@
 from datetime import UTC, datetime
 
 from sqlalchemy import func, select
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.api.sessions.v1.journal_pb2 import Record
 from retinue.api.sessions.v1.sessions_pb2 import TurnOptions
-from retinue.runtime.settings import Plan
+from retinue.runtime.pricing import dearest
+from retinue.runtime.settings import Plan, Settings
 from retinue.sessions.domain import quotas
 from retinue.sessions.store import tenants, usage
 from retinue.sessions.store.journals import Journal
 
 
 async def admit(journal: Journal, message: Record, options: TurnOptions) -> None:
-    plan = await _plan_of(journal)
+    plan = await _plan_of(journal.tx, journal.tenant, journal.settings)
     quotas.check_features(plan, message, options)
-    if {plan.turns_per_day, plan.tokens_per_day, plan.concurrent_turns} != {None}:
+    if plan.limits_spending or {plan.turns_per_day, plan.concurrent_turns} != {None}:
         # Until this commits, so that messages to different sessions cannot all take the last place.
         await journal.tx.execute(
             select(func.pg_advisory_xact_lock(func.hashtextextended(f"quota {journal.tenant}", 0)))
         )
-        spent = await usage.spent_today(journal.tx, journal.tenant)
+        spent = await _spent(journal.tx, journal.tenant, journal.settings)
         quotas.check_quotas(plan, spent, datetime.now(UTC), starts_a_turn=not journal.root.active_turn)
     journal.accepted += 1
 
 
-async def is_out_of_tokens(journal: Journal) -> bool:
-    limit = (await _plan_of(journal)).tokens_per_day
-    return limit is not None and (await usage.spent_today(journal.tx, journal.tenant)).tokens >= limit
+async def used_up(connection: AsyncConnection, tenant: str, settings: Settings) -> str:
+    """Which quota leaves no room for another model call, if any."""
+    plan = await _plan_of(connection, tenant, settings)
+    return quotas.used_up(plan, await _spent(connection, tenant, settings)) if plan.limits_spending else ""
 
 
-async def _plan_of(journal: Journal) -> Plan:
-    plans = journal.plans
-    name = (await tenants.get(journal.tx, journal.tenant)).plan if plans else ""
+async def _spent(connection: AsyncConnection, tenant: str, settings: Settings) -> quotas.Spent:
+    return await usage.spent_today(connection, tenant, dearest(settings.prices.values()))
+
+
+async def _plan_of(connection: AsyncConnection, tenant: str, settings: Settings) -> Plan:
+    plans = settings.plans
+    name = (await tenants.get(connection, tenant)).plan if plans else ""
     return plans.get(name) or plans.get(quotas.DEFAULT_PLAN) or Plan()

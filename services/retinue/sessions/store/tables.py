@@ -6,6 +6,7 @@ from sqlalchemy import (
     Column,
     Date,
     DateTime,
+    Double,
     Identity,
     Index,
     Integer,
@@ -17,6 +18,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
+from retinue.core.costs import TOKENS
 from retinue.runtime.database import tenant_column, time_column
 from retinue.runtime.statements import given
 
@@ -121,6 +123,8 @@ turns = Table(
     Column("sender", LargeBinary, nullable=False),
     Column("options", LargeBinary, nullable=False),
     Column("snapshot", LargeBinary),
+    # Of the turn's model calls that left no record.
+    Column("side_usage", LargeBinary),
     *(
         Column(name, Integer, nullable=False, server_default="0")
         for name in ("step", "attempt", "replied_step")
@@ -199,7 +203,6 @@ manifest_texts = Table(
     Column("quotes", ARRAY(Text), nullable=False),
 )
 
-TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 # It outlives a purge, or else purging would give a quota back.
 usage = Table(
     "usage",
@@ -209,6 +212,18 @@ usage = Table(
     Column("session", Text, primary_key=True),
     Column("model", Text, primary_key=True),
     *(Column(name, BigInteger, nullable=False) for name in ("turns", *TOKENS)),
+    # The cost is that of the priced tokens, which may not be all.
+    Column("cost", Double, nullable=False, server_default="0"),
+    Column("priced_tokens", BigInteger, nullable=False, server_default="0"),
+)
+
+usage_keys = Table(
+    "usage_keys",
+    metadata,
+    tenant_column(primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("day", Date, nullable=False),
+    Index("usage_keys_by_day", "day"),
 )
 
 agents = Table(

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from sqlalchemy import Integer, any_, bindparam, case, delete, func, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from retinue.api.common.v1.parts_pb2 import ToolResult
+from retinue.api.common.v1.parts_pb2 import ToolResult, Usage
 from retinue.api.sessions.v1 import turns_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import Provenance, Record, TurnEnded
 from retinue.core.errors import Aborted
+from retinue.core.records import add_usage
 from retinue.runtime.statements import Statement, given
-from retinue.sessions.domain import endings
+from retinue.sessions.domain import endings, quotas
 from retinue.sessions.domain.keys import key_of
 from retinue.sessions.store import inbox, plans, waits
 from retinue.sessions.store.journals import AnyRow, Journal
@@ -43,7 +44,9 @@ _ADMIT = Statement(
         func.array(_taken.scalar_subquery()).label("taken"),
     )
 )
-_END = Statement(delete(turns).filter_by(**OWN).returning(turns.c.first_seq, turns.c.trust))
+_END = Statement(
+    delete(turns).filter_by(**OWN).returning(turns.c.first_seq, turns.c.trust, turns.c.side_usage)
+)
 
 
 async def describe(journal: Journal) -> AnyRow:
@@ -75,8 +78,11 @@ async def begin_plain_step(
 
 async def begin_step(journal: Journal, step: int) -> pb.BeginStepResponse:
     # A turn's first call is always made, since its message was accepted.
-    if step > 1 and await plans.is_out_of_tokens(journal) and (await describe(journal)).replied_step < step:
-        return pb.BeginStepResponse(head_seq=journal.root.head_seq, out_of_tokens=True)
+    used_up = step > 1 and await plans.used_up(journal.tx, journal.tenant, journal.settings)
+    if used_up and (await describe(journal)).replied_step < step:
+        return pb.BeginStepResponse(
+            head_seq=journal.root.head_seq, out_of_tokens=True, out_of_cost=used_up == quotas.COST
+        )
     begun = await _BEGIN_STEP.first(journal.tx, **journal.key, turn=journal.root.active_turn, step=step)
     if begun is None:
         cancel_reason = (await describe(journal)).cancel_reason
@@ -111,7 +117,9 @@ async def end(journal: Journal, ended: TurnEnded, known: Mapping[int, ToolResult
     turn = await _END.first(journal.tx, **journal.key)
     own = await journal.since(turn.first_seq)
     await waits.close_all(journal, own)
-    for record in endings.closing_records(journal.root.active_turn, own, ended, known):
+    closing = endings.closing_records(journal.root.active_turn, own, ended, known)
+    add_usage(closing[-1].turn_ended.usage, Usage.FromString(turn.side_usage or b""))
+    for record in closing:
         record.provenance.trust = turn.trust
         journal.append(record)
     await inbox.start_next(journal)

@@ -10,6 +10,7 @@ from retinue.core.breaker import Breaker
 from retinue.core.records import text_of
 from retinue.models.model import Failure
 from retinue.runtime.settings import Commits
+from retinue.worker.activities.meter import Payer
 from retinue.worker.activities.models import Models
 from retinue.worker.domain import commit_messages as rules
 from retinue.worker.domain.commit_messages import Circumstances, Fallback
@@ -24,7 +25,13 @@ class CommitMessages:
         self._breakers: defaultdict[str, Breaker] = defaultdict(Breaker)
 
     async def write(
-        self, turn_model: str, changes: Callable[[], Awaitable[Changes]], deadline: float, *, private: bool
+        self,
+        turn_model: str,
+        changes: Callable[[], Awaitable[Changes]],
+        deadline: float,
+        payer: Payer,
+        *,
+        private: bool,
     ) -> str | Fallback:
         """Empty if nothing changed. `deadline` is when the turn stops waiting, on the monotonic clock."""
         settings, providers, provider = self._settings, self._models.providers(), turn_model.partition(":")[0]
@@ -46,17 +53,17 @@ class CommitMessages:
             return Fallback.INSUFFICIENT_BUDGET
         if not changed.file_count:
             return ""
-        outcome = await self._ask(f"{provider}:{fast_model}", changed)
+        outcome = await self._ask(f"{provider}:{fast_model}", changed, payer)
         if isinstance(outcome, Fallback):
             self._breakers[provider].failed(time.monotonic())
         else:
             self._breakers[provider].succeeded()
         return outcome
 
-    async def _ask(self, name: str, changes: Changes) -> str | Fallback:
+    async def _ask(self, name: str, changes: Changes, payer: Payer) -> str | Fallback:
         try:
             async with asyncio.timeout(self._settings.message_seconds):
-                reply = await self._models.ask(name, rules.request_for(changes))
+                reply = await self._models.ask(name, rules.request_for(changes), payer)
         except TimeoutError:
             return Fallback.TIMEOUT
         if isinstance(reply, Failure):

@@ -9,6 +9,7 @@ from retinue.core.workflows import Backfill
 from retinue.runtime.background import until_available
 from retinue.runtime.settings import Memory
 from retinue.runtime.tokens import DEFAULT_TENANT
+from retinue.worker.activities.meter import Payer
 from retinue.worker.activities.models import Models
 from retinue.worker.domain.memory import distilling
 
@@ -24,7 +25,9 @@ class MemoryJobs:
         asked = ListSegmentsRequest(trusted_only=True, page_size=BACKFILL_BATCH, page_token=task.page_token)
         page = await until_available(lambda: self._peers.memory(task.tenant).ListSegments(asked))
         for request, sources in distilling.batches(page.segments):
-            reply = await self._models.text(self._settings.distil_model or self._models.default(), request)
+            reply = await self._models.text(
+                self._settings.distil_model or self._models.default(), request, Payer(task.tenant)
+            )
             found = distilling.distillation_in(reply, for_project=False, completed=False)
             found.ClearField("claims")
             found.sources.extend(sources)

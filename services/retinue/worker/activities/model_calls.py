@@ -41,7 +41,8 @@ class ModelCalls:
         if begun.cancel_reason:
             return Step(begun.head_seq, ending=Ending(do.CANCELLED, begun.cancel_reason))
         if begun.out_of_tokens:
-            return Step(begun.head_seq, ending=Ending(do.LIMIT_REACHED, "token_quota"))
+            quota = "cost_quota" if begun.out_of_cost else "token_quota"
+            return Step(begun.head_seq, ending=Ending(do.LIMIT_REACHED, quota))
         await turn.catch_up(begun.head_seq)
         if begun.attempt and (obstacle := await self._attempt(turn, replace(place, attempt=begun.attempt))):
             return obstacle

@@ -9,6 +9,7 @@ from retinue.models.model import Failure, FailureKind, Model, Reply, Request
 from retinue.models.providers import Providers
 from retinue.runtime.home import Home
 from retinue.runtime.settings import Settings, load_settings
+from retinue.worker.activities.meter import Meter, Payer
 from retinue.worker.domain.context.lessons import Learned
 
 _NO_MODEL = (
@@ -19,7 +20,8 @@ log = logging.getLogger(__name__)
 
 
 class Models:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, meter: Meter) -> None:
+        self.meter = meter
         self._config = Home.current().config
         self._version = self._config_version()
         # Replaced ones stay open, since calls may still be running on them.
@@ -34,14 +36,19 @@ class Models:
             await self.providers().model(name) if name else Failure(FailureKind.FATAL, "no_model", _NO_MODEL)
         )
 
-    async def ask(self, name: str, request: Request) -> Reply | Failure:
-        """One call that nobody watches."""
+    async def ask(self, name: str, request: Request, payer: Payer) -> Reply | Failure:
+        """One call that nobody watches, and that no journal records."""
         model = await self.get(name)
-        return model if isinstance(model, Failure) else await model.call(request, lambda text, thinking: None)
+        reply = (
+            model if isinstance(model, Failure) else await model.call(request, lambda text, thinking: None)
+        )
+        if isinstance(reply, Reply):
+            await self.meter.count(payer, name, reply.usage)
+        return reply
 
-    async def text(self, name: str, request: Request) -> str:
+    async def text(self, name: str, request: Request, payer: Payer) -> str:
         """For work that can wait: trouble that may pass is `Unavailable`, and the rest is final."""
-        reply = await self.ask(name, request)
+        reply = await self.ask(name, request, payer)
         if isinstance(reply, Failure):
             may_pass = reply.kind in (FailureKind.TRANSIENT, FailureKind.RATE_LIMIT)
             raise (Unavailable if may_pass else FailedPrecondition)(reply.message, reply.reason.upper())

@@ -11,6 +11,7 @@ from retinue.clients.peers import Peers
 from retinue.core.errors import FailedPrecondition, NotFound
 from retinue.runtime.settings import Commits
 from retinue.worker.activities.journals import PAGE
+from retinue.worker.activities.meter import Payer
 from retinue.worker.activities.models import Models
 from retinue.worker.domain import notes
 from retinue.worker.domain.commit_messages import PATCH_BYTES
@@ -39,7 +40,7 @@ class Notes:
             return "already written"
         turn, private = await self._turn_of(ref.tenant, found.commit)
         if turn and task.with_model and self._settings.model_notes and not private:
-            summary = await self._summary(turn, found.changes)
+            summary = await self._summary(turn, found.changes, Payer(ref.tenant, found.commit.session))
         note = notes.note_for(found.commit, found.changes, turn, summary)
         await self._peers.execution(ref.tenant).WriteNote(
             WriteNoteRequest(workspace=ref.workspace, sha=ref.sha, note=note)
@@ -60,10 +61,10 @@ class Notes:
                 return digest, session.type == SESSION_TYPE_PRIVATE
         return None, False
 
-    async def _summary(self, turn: TurnDigest, changes: Changes) -> str:
+    async def _summary(self, turn: TurnDigest, changes: Changes, payer: Payer) -> str:
         try:
             return await self._models.text(
-                self._settings.note_model or turn.model, notes.request_for(turn, changes)
+                self._settings.note_model or turn.model, notes.request_for(turn, changes), payer
             )
         except FailedPrecondition as error:
             log.warning("a note goes without its summary: %s", error)

@@ -61,6 +61,7 @@ class Reducer:
             summary = await self._summariser.summarise(turn, draft.model, cut)
             if self._assembly.regauge(draft, turn.transcript.after([summary])).fits:
                 return await self._apply(turn, place, choice.value, draft, [summary])
+            await self._summariser.discard(turn, summary)
         summary = cut.record(overflow.without_oversized_input(cut, turn.log.started.seq))
         reply = AssistantMessage(
             parts=[text_part(overflow.refusal(draft.gauge))],

@@ -18,6 +18,7 @@ from retinue.runtime.background import until_available
 from retinue.runtime.settings import Memory
 from retinue.worker.activities import recall
 from retinue.worker.activities.journals import PAGE
+from retinue.worker.activities.meter import Payer
 from retinue.worker.activities.models import Models
 from retinue.worker.domain.memory import blocks, distilling
 from retinue.worker.domain.memory.spoken import MESSAGE_CHARACTERS, Spoken
@@ -37,6 +38,10 @@ class _Turn:
     """Those that may be distilled, as memory keeps them."""
     unanswered: Conflict | None
     model: str
+
+    @property
+    def payer(self) -> Payer:
+        return Payer(self.ref.tenant, self.ref.session)
 
     def text(self, *, by_agent: bool = False) -> str:
         return "\n".join(each.text for each in self.messages if (each.author == AUTHOR_AGENT) == by_agent)
@@ -68,7 +73,7 @@ class Remembering:
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
                 reply = await self._models.text(
-                    turn.model, distilling.answer_request(turn.unanswered, turn.text())
+                    turn.model, distilling.answer_request(turn.unanswered, turn.text()), turn.payer
                 )
         except TimeoutError:
             return "the model took too long"
@@ -86,7 +91,7 @@ class Remembering:
             return 0
         known = await until_available(lambda: self._known(turn))
         reply = await self._models.text(
-            turn.model, distilling.turn_request(turn.messages, turn.spoken.calls, known)
+            turn.model, distilling.turn_request(turn.messages, turn.spoken.calls, known), turn.payer
         )
         project = turn.audience.project
         request = distilling.distillation_in(

@@ -10,6 +10,7 @@ from retinue.core.records import add_usage, text_of
 from retinue.models.model import Failure, FailureKind, Model
 from retinue.worker.activities.assembly import Assembly, timed
 from retinue.worker.activities.journals import OpenTurn
+from retinue.worker.activities.meter import Payer
 from retinue.worker.activities.models import Models
 from retinue.worker.domain.context import summaries
 from retinue.worker.domain.context.compaction import Cut
@@ -27,7 +28,8 @@ class Summariser:
             cut.earlier.summary.text.value if cut.earlier else "",
             [each.record for each in cut.entries],
         )
-        model, usage = await self._models.get(self._settings.summary_model or turn_model), Usage()
+        name = self._settings.summary_model or turn_model
+        model, usage = await self._models.get(name), Usage()
         outcome = (
             model
             if isinstance(model, Failure)
@@ -40,11 +42,19 @@ class Summariser:
         if isinstance(outcome, Failure):
             log.warning("summarising %s failed with %s; using an extract", turn.ref.session, outcome.reason)
             record = cut.record(await asyncio.to_thread(summaries.extract, earlier, records, cut.tokens))
+            await self._count(turn, name, usage)
         else:
             record = cut.record(outcome)
-            record.summary.model = self._settings.summary_model or turn_model
-        record.summary.usage.CopyFrom(usage)
+            record.summary.model = name
+            record.summary.usage.CopyFrom(usage)
         return record
+
+    async def discard(self, turn: OpenTurn, record: Record) -> None:
+        """A summary that is not appended was paid for all the same."""
+        await self._count(turn, record.summary.model, record.summary.usage)
+
+    async def _count(self, turn: OpenTurn, model: str, usage: Usage) -> None:
+        await self._models.meter.count(Payer(turn.ref.tenant, turn.ref.session, turn.ref.turn), model, usage)
 
     async def _write(
         self, turn: OpenTurn, model: Model, summary: str, records: list[Record], tokens: int, usage: Usage

@@ -11,6 +11,7 @@ from retinue.runtime import metrics
 from retinue.runtime.settings import Commits
 from retinue.worker.activities.commit_messages import CommitMessages
 from retinue.worker.activities.journals import OpenTurn
+from retinue.worker.activities.meter import Payer
 from retinue.worker.activities.models import Models
 from retinue.worker.domain.commit_messages import PATCH_BYTES, Fallback
 
@@ -39,7 +40,11 @@ class TurnCommits:
             return (await execution.GetTurnChanges(asked)).changes
 
         written = await self._messages.write(
-            turn.snapshot.agent.model, changes, deadline, private=turn.snapshot.private
+            turn.snapshot.agent.model,
+            changes,
+            deadline,
+            Payer(ref.tenant, ref.session, ref.turn),
+            private=turn.snapshot.private,
         )
         request = CommitTurnRequest(session=ref.session, turn=ref.turn)
         if isinstance(written, Fallback):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from retinue.api.common.v1.parts_pb2 import Usage
 from retinue.api.execution.v1.history_pb2 import Changes, Commit
 from retinue.api.sessions.v1.journal_pb2 import Record
+from retinue.core.costs import TOKENS
 from retinue.core.records import add_usage, calls_of, text_of, text_part
 from retinue.core.text import head_and_tail, one_line, tagged
 from retinue.models.model import Message, Request
@@ -66,7 +67,7 @@ def note_for(commit: Commit, changes: Changes, turn: TurnDigest | None, summary:
         },
         "tools": turn and dict(turn.tools),
         "usage": turn
-        and {each.json_name: getattr(turn.usage, each.name) for each in turn.usage.DESCRIPTOR.fields},
+        and {Usage.DESCRIPTOR.fields_by_name[name].json_name: getattr(turn.usage, name) for name in TOKENS},
         "messageFallback": commit.message_fallback or None,
         "summary": one_line(summary, SUMMARY_CHARACTERS) or None,
     }

@@ -100,6 +100,7 @@ _EXPLANATIONS = {
     "workflow_cancelled": "An operator cancelled the turn's workflow.",
     "sender_revoked": "The sender lost access while the message waited.",
     "token_quota": "The tenant's tokens for today are used up; the quota resets at midnight UTC.",
+    "cost_quota": "The tenant's cost for today has reached its quota, which resets at midnight UTC.",
     "wall_time": "The turn ran out of time (limits.wall_seconds).",
     "model_calls": "The turn used all its model calls (limits.model_calls).",
     "tool_calls": "The turn used all its tool calls (limits.tool_calls).",

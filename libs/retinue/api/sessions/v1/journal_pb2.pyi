@@ -896,7 +896,7 @@ class TurnEnded(_message.Message):
     """The turn's commit in its workspace; empty if it changed no file, or the commit took too long to wait for."""
     @_builtins.property
     def usage(self) -> _parts_pb2.Usage:
-        """The sum over its model calls."""
+        """The sum over the model calls made until it ended, such as for a summary or its commit message."""
 
     @_builtins.property
     def answer(self) -> _parts_pb2.Text:

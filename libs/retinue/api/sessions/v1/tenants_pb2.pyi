@@ -150,10 +150,13 @@ class GetUsageRequest(_message.Message):
     FIRST_DAY_FIELD_NUMBER: _builtins.int
     LAST_DAY_FIELD_NUMBER: _builtins.int
     GROUP_BY_FIELD_NUMBER: _builtins.int
+    SESSION_FIELD_NUMBER: _builtins.int
     first_day: _builtins.str
-    """The first UTC day, such as `2026-03-01`; empty means the last."""
+    """The first UTC day, such as `2026-03-01`; empty means the last, or with `session` that session's first."""
     last_day: _builtins.str
     """The last UTC day; empty means today."""
+    session: _builtins.str
+    """Only this session, by its id or name."""
     @_builtins.property
     def group_by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What gets a row of its own. With none, there is one row for all."""
@@ -164,10 +167,11 @@ class GetUsageRequest(_message.Message):
         first_day: _builtins.str = ...,
         last_day: _builtins.str = ...,
         group_by: _abc.Iterable[_builtins.str] | None = ...,
+        session: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["first_day", b"first_day", "group_by", b"group_by", "last_day", b"last_day"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["first_day", b"first_day", "group_by", b"group_by", "last_day", b"last_day", "session", b"session"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -194,7 +198,7 @@ class UsageRow(_message.Message):
     """Messages that were accepted."""
     @_builtins.property
     def usage(self) -> _parts_pb2.Usage:
-        """The tokens of turns, summaries included."""
+        """Of every model call: replies, summaries, commit messages, notes, distilling and decisions."""
 
     def __init__(
         self,

@@ -71,7 +71,7 @@ class TenantServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def GetUsage(self, request, context):
-        """Reports the tenant's turns and tokens. A purge does not lower them.
+        """Reports the tenant's turns, tokens and cost. A purge does not lower them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

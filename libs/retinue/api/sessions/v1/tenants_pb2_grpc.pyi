@@ -38,7 +38,7 @@ class TenantServiceStub:
     UpdateTenantSettings: _grpc.UnaryUnaryMultiCallable[_tenants_pb2.UpdateTenantSettingsRequest, _tenants_pb2.UpdateTenantSettingsResponse]
     """Changes the settings that are present in the request. Running turns are not affected."""
     GetUsage: _grpc.UnaryUnaryMultiCallable[_tenants_pb2.GetUsageRequest, _tenants_pb2.GetUsageResponse]
-    """Reports the tenant's turns and tokens. A purge does not lower them."""
+    """Reports the tenant's turns, tokens and cost. A purge does not lower them."""
 
 @_typing.type_check_only
 class TenantServiceAsyncStub(TenantServiceStub):
@@ -50,7 +50,7 @@ class TenantServiceAsyncStub(TenantServiceStub):
     UpdateTenantSettings: _aio.UnaryUnaryMultiCallable[_tenants_pb2.UpdateTenantSettingsRequest, _tenants_pb2.UpdateTenantSettingsResponse]  # type: ignore[assignment]
     """Changes the settings that are present in the request. Running turns are not affected."""
     GetUsage: _aio.UnaryUnaryMultiCallable[_tenants_pb2.GetUsageRequest, _tenants_pb2.GetUsageResponse]  # type: ignore[assignment]
-    """Reports the tenant's turns and tokens. A purge does not lower them."""
+    """Reports the tenant's turns, tokens and cost. A purge does not lower them."""
 
 class TenantServiceServicer(metaclass=_abc_1.ABCMeta):
     """What holds for all of a tenant's sessions. A tenant needs no provisioning, and none of this is required."""
@@ -77,6 +77,6 @@ class TenantServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _tenants_pb2.GetUsageRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_tenants_pb2.GetUsageResponse, _abc.Awaitable[_tenants_pb2.GetUsageResponse]]:
-        """Reports the tenant's turns and tokens. A purge does not lower them."""
+        """Reports the tenant's turns, tokens and cost. A purge does not lower them."""
 
 def add_TenantServiceServicer_to_server(servicer: TenantServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

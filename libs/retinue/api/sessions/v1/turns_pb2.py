@@ -32,7 +32,7 @@ from retinue.api.sessions.v1 import journal_pb2 as retinue_dot_api_dot_sessions_
 from retinue.api.sessions.v1 import sessions_pb2 as retinue_dot_api_dot_sessions_dot_v1_dot_sessions__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#retinue/api/sessions/v1/turns.proto\x12\x17retinue.api.sessions.v1\x1a\x1b\x62uf/validate/validate.proto\x1a retinue/api/common/v1/auth.proto\x1a!retinue/api/common/v1/parts.proto\x1a!retinue/api/common/v1/purge.proto\x1a!retinue/api/common/v1/tools.proto\x1a$retinue/api/sessions/v1/agents.proto\x1a%retinue/api/sessions/v1/journal.proto\x1a&retinue/api/sessions/v1/sessions.proto\"L\n\x07TurnKey\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\"\xf4\x04\n\x0cTurnSnapshot\x12\x35\n\x05\x61gent\x18\x01 \x01(\x0b\x32\x1e.retinue.api.sessions.v1.AgentB\x06\xbaH\x03\xd8\x01\x03\x12\x36\n\x05tools\x18\x02 \x03(\x0b\x32\x1f.retinue.api.common.v1.ToolSpecB\x06\xbaH\x03\xd8\x01\x03\x12Y\n\x13\x63lient_tool_seconds\x18\x03 \x03(\x0b\x32<.retinue.api.sessions.v1.TurnSnapshot.ClientToolSecondsEntry\x12\x11\n\tworkspace\x18\x04 \x01(\t\x12\x0f\n\x07private\x18\x05 \x01(\x08\x12\x13\n\x0binteractive\x18\x06 \x01(\x08\x12\x14\n\x0cpre_approved\x18\x07 \x01(\x08\x12\x11\n\ttime_zone\x18\x08 \x01(\t\x12\x41\n\x06labels\x18\t \x03(\x0b\x32\x31.retinue.api.sessions.v1.TurnSnapshot.LabelsEntry\x12\x33\n\x06sender\x18\n \x01(\x0b\x32#.retinue.api.sessions.v1.Provenance\x12\x18\n\x10\x63hannel_guidance\x18\x0b \x01(\t\x12\x12\n\nonboarding\x18\x0c \x01(\t\x12\x10\n\x08switches\x18\x1e \x03(\t\x12\x17\n\x0fmodel_is_pinned\x18\x1f \x01(\x08\x1a\x38\n\x16\x43lientToolSecondsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"L\n\x13\x44\x65scribeTurnRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\"\xb7\x02\n\x14\x44\x65scribeTurnResponse\x12\x31\n\x07session\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.Session\x12-\n\x05\x61gent\x18\x02 \x01(\x0b\x32\x1e.retinue.api.sessions.v1.Agent\x12\x35\n\x07options\x18\x03 \x01(\x0b\x32$.retinue.api.sessions.v1.TurnOptions\x12\x37\n\x08snapshot\x18\x04 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshot\x12\x18\n\x10tenant_time_zone\x18\x05 \x01(\t\x12\x33\n\x06sender\x18\x06 \x01(\x0b\x32#.retinue.api.sessions.v1.Provenance\"\x8a\x01\n\x10\x42\x65ginTurnRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12?\n\x08snapshot\x18\x02 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshotB\x06\xbaH\x03\xc8\x01\x01\"L\n\x11\x42\x65ginTurnResponse\x12\x37\n\x08snapshot\x18\x01 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshot\"`\n\x10\x42\x65ginStepRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x15\n\x04step\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\"d\n\x11\x42\x65ginStepResponse\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x05\x12\x10\n\x08head_seq\x18\x02 \x01(\x03\x12\x15\n\rcancel_reason\x18\x03 \x01(\t\x12\x15\n\rout_of_tokens\x18\x04 \x01(\x08\"\x7f\n\x14\x41ppendRecordsRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x30\n\x07records\x18\x02 \x03(\x0b\x32\x1f.retinue.api.sessions.v1.Record\"[\n\x15\x41ppendRecordsResponse\x12\x30\n\x07records\x18\x01 \x03(\x0b\x32\x1f.retinue.api.sessions.v1.Record\x12\x10\n\x08head_seq\x18\x02 \x01(\x03\"r\n\x14PublishDeltasRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12.\n\x06\x64\x65ltas\x18\x02 \x03(\x0b\x32\x1e.retinue.api.sessions.v1.Delta\"\x17\n\x15PublishDeltasResponse\"\x9c\x02\n\x0e\x45ndTurnRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x39\n\x05\x65nded\x18\x02 \x01(\x0b\x32\".retinue.api.sessions.v1.TurnEndedB\x06\xbaH\x03\xc8\x01\x01\x12\x45\n\x07results\x18\x03 \x03(\x0b\x32\x34.retinue.api.sessions.v1.EndTurnRequest.ResultsEntry\x1aQ\n\x0cResultsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.retinue.api.common.v1.ToolResult:\x02\x38\x01\"\x11\n\x0f\x45ndTurnResponse\"{\n\x13PurgeJournalRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x38\n\x05phase\x18\x02 \x01(\x0e\x32!.retinue.api.common.v1.PurgePhaseB\x06\xbaH\x03\xc8\x01\x01\"\x16\n\x14PurgeJournalResponse2\xcf\x06\n\x0bTurnService\x12y\n\x0c\x44\x65scribeTurn\x12,.retinue.api.sessions.v1.DescribeTurnRequest\x1a-.retinue.api.sessions.v1.DescribeTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12p\n\tBeginTurn\x12).retinue.api.sessions.v1.BeginTurnRequest\x1a*.retinue.api.sessions.v1.BeginTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12p\n\tBeginStep\x12).retinue.api.sessions.v1.BeginStepRequest\x1a*.retinue.api.sessions.v1.BeginStepResponse\"\x0c\x8a\xb2\x19\x08internal\x12|\n\rAppendRecords\x12-.retinue.api.sessions.v1.AppendRecordsRequest\x1a..retinue.api.sessions.v1.AppendRecordsResponse\"\x0c\x8a\xb2\x19\x08internal\x12|\n\rPublishDeltas\x12-.retinue.api.sessions.v1.PublishDeltasRequest\x1a..retinue.api.sessions.v1.PublishDeltasResponse\"\x0c\x8a\xb2\x19\x08internal\x12j\n\x07\x45ndTurn\x12\'.retinue.api.sessions.v1.EndTurnRequest\x1a(.retinue.api.sessions.v1.EndTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12y\n\x0cPurgeJournal\x12,.retinue.api.sessions.v1.PurgeJournalRequest\x1a-.retinue.api.sessions.v1.PurgeJournalResponse\"\x0c\x8a\xb2\x19\x08internalb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#retinue/api/sessions/v1/turns.proto\x12\x17retinue.api.sessions.v1\x1a\x1b\x62uf/validate/validate.proto\x1a retinue/api/common/v1/auth.proto\x1a!retinue/api/common/v1/parts.proto\x1a!retinue/api/common/v1/purge.proto\x1a!retinue/api/common/v1/tools.proto\x1a$retinue/api/sessions/v1/agents.proto\x1a%retinue/api/sessions/v1/journal.proto\x1a&retinue/api/sessions/v1/sessions.proto\"L\n\x07TurnKey\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\"\xf4\x04\n\x0cTurnSnapshot\x12\x35\n\x05\x61gent\x18\x01 \x01(\x0b\x32\x1e.retinue.api.sessions.v1.AgentB\x06\xbaH\x03\xd8\x01\x03\x12\x36\n\x05tools\x18\x02 \x03(\x0b\x32\x1f.retinue.api.common.v1.ToolSpecB\x06\xbaH\x03\xd8\x01\x03\x12Y\n\x13\x63lient_tool_seconds\x18\x03 \x03(\x0b\x32<.retinue.api.sessions.v1.TurnSnapshot.ClientToolSecondsEntry\x12\x11\n\tworkspace\x18\x04 \x01(\t\x12\x0f\n\x07private\x18\x05 \x01(\x08\x12\x13\n\x0binteractive\x18\x06 \x01(\x08\x12\x14\n\x0cpre_approved\x18\x07 \x01(\x08\x12\x11\n\ttime_zone\x18\x08 \x01(\t\x12\x41\n\x06labels\x18\t \x03(\x0b\x32\x31.retinue.api.sessions.v1.TurnSnapshot.LabelsEntry\x12\x33\n\x06sender\x18\n \x01(\x0b\x32#.retinue.api.sessions.v1.Provenance\x12\x18\n\x10\x63hannel_guidance\x18\x0b \x01(\t\x12\x12\n\nonboarding\x18\x0c \x01(\t\x12\x10\n\x08switches\x18\x1e \x03(\t\x12\x17\n\x0fmodel_is_pinned\x18\x1f \x01(\x08\x1a\x38\n\x16\x43lientToolSecondsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"L\n\x13\x44\x65scribeTurnRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\"\xb7\x02\n\x14\x44\x65scribeTurnResponse\x12\x31\n\x07session\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.Session\x12-\n\x05\x61gent\x18\x02 \x01(\x0b\x32\x1e.retinue.api.sessions.v1.Agent\x12\x35\n\x07options\x18\x03 \x01(\x0b\x32$.retinue.api.sessions.v1.TurnOptions\x12\x37\n\x08snapshot\x18\x04 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshot\x12\x18\n\x10tenant_time_zone\x18\x05 \x01(\t\x12\x33\n\x06sender\x18\x06 \x01(\x0b\x32#.retinue.api.sessions.v1.Provenance\"\x8a\x01\n\x10\x42\x65ginTurnRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12?\n\x08snapshot\x18\x02 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshotB\x06\xbaH\x03\xc8\x01\x01\"L\n\x11\x42\x65ginTurnResponse\x12\x37\n\x08snapshot\x18\x01 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshot\"`\n\x10\x42\x65ginStepRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x15\n\x04step\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\"y\n\x11\x42\x65ginStepResponse\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x05\x12\x10\n\x08head_seq\x18\x02 \x01(\x03\x12\x15\n\rcancel_reason\x18\x03 \x01(\t\x12\x15\n\rout_of_tokens\x18\x04 \x01(\x08\x12\x13\n\x0bout_of_cost\x18\x05 \x01(\x08\"\x7f\n\x14\x41ppendRecordsRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x30\n\x07records\x18\x02 \x03(\x0b\x32\x1f.retinue.api.sessions.v1.Record\"[\n\x15\x41ppendRecordsResponse\x12\x30\n\x07records\x18\x01 \x03(\x0b\x32\x1f.retinue.api.sessions.v1.Record\x12\x10\n\x08head_seq\x18\x02 \x01(\x03\"r\n\x14PublishDeltasRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12.\n\x06\x64\x65ltas\x18\x02 \x03(\x0b\x32\x1e.retinue.api.sessions.v1.Delta\"\x17\n\x15PublishDeltasResponse\"\x9c\x02\n\x0e\x45ndTurnRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x39\n\x05\x65nded\x18\x02 \x01(\x0b\x32\".retinue.api.sessions.v1.TurnEndedB\x06\xbaH\x03\xc8\x01\x01\x12\x45\n\x07results\x18\x03 \x03(\x0b\x32\x34.retinue.api.sessions.v1.EndTurnRequest.ResultsEntry\x1aQ\n\x0cResultsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.retinue.api.common.v1.ToolResult:\x02\x38\x01\"\x11\n\x0f\x45ndTurnResponse\"{\n\x13PurgeJournalRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x38\n\x05phase\x18\x02 \x01(\x0e\x32!.retinue.api.common.v1.PurgePhaseB\x06\xbaH\x03\xc8\x01\x01\"\x16\n\x14PurgeJournalResponse\"\x98\x03\n\x12RecordUsageRequest\x12(\n\x03key\x18\x01 \x01(\tB\x1b\xbaH\x18r\x16\x32\x14^[[:graph:]]{1,200}$\x12-\n\x07session\x18\x02 \x01(\tB\x1c\xbaH\x19r\x17\x32\x15^(ses_[0-9a-f]{24})?$\x12\x15\n\x04turn\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12%\n\x05model\x18\x04 \x01(\tB\x16\xbaH\x13r\x11\x32\x0f^[^[:cntrl:]]+$\x12\xea\x01\n\x05usage\x18\x05 \x01(\x0b\x32\x1c.retinue.api.common.v1.UsageB\xbc\x01\xbaH\xb8\x01\xba\x01\xb1\x01\n\x0cnot_negative\x12$a count or a cost cannot be negative\x1a{[this.input_tokens, this.output_tokens, this.cache_read_tokens, this.cache_write_tokens].all(n, n >= 0) && this.cost >= 0.0\xc8\x01\x01\"\x15\n\x13RecordUsageResponse\"\x13\n\x11\x43heckQuotaRequest\"%\n\x12\x43heckQuotaResponse\x12\x0f\n\x07used_up\x18\x01 \x01(\t2\xbc\x08\n\x0bTurnService\x12y\n\x0c\x44\x65scribeTurn\x12,.retinue.api.sessions.v1.DescribeTurnRequest\x1a-.retinue.api.sessions.v1.DescribeTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12p\n\tBeginTurn\x12).retinue.api.sessions.v1.BeginTurnRequest\x1a*.retinue.api.sessions.v1.BeginTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12p\n\tBeginStep\x12).retinue.api.sessions.v1.BeginStepRequest\x1a*.retinue.api.sessions.v1.BeginStepResponse\"\x0c\x8a\xb2\x19\x08internal\x12|\n\rAppendRecords\x12-.retinue.api.sessions.v1.AppendRecordsRequest\x1a..retinue.api.sessions.v1.AppendRecordsResponse\"\x0c\x8a\xb2\x19\x08internal\x12|\n\rPublishDeltas\x12-.retinue.api.sessions.v1.PublishDeltasRequest\x1a..retinue.api.sessions.v1.PublishDeltasResponse\"\x0c\x8a\xb2\x19\x08internal\x12j\n\x07\x45ndTurn\x12\'.retinue.api.sessions.v1.EndTurnRequest\x1a(.retinue.api.sessions.v1.EndTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12v\n\x0bRecordUsage\x12+.retinue.api.sessions.v1.RecordUsageRequest\x1a,.retinue.api.sessions.v1.RecordUsageResponse\"\x0c\x8a\xb2\x19\x08internal\x12s\n\nCheckQuota\x12*.retinue.api.sessions.v1.CheckQuotaRequest\x1a+.retinue.api.sessions.v1.CheckQuotaResponse\"\x0c\x8a\xb2\x19\x08internal\x12y\n\x0cPurgeJournal\x12,.retinue.api.sessions.v1.PurgeJournalRequest\x1a-.retinue.api.sessions.v1.PurgeJournalResponse\"\x0c\x8a\xb2\x19\x08internalb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -75,6 +75,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PURGEJOURNALREQUEST'].fields_by_name['session']._serialized_options = b'\272H\026r\0242\022^ses_[0-9a-f]{24}$'
   _globals['_PURGEJOURNALREQUEST'].fields_by_name['phase']._loaded_options = None
   _globals['_PURGEJOURNALREQUEST'].fields_by_name['phase']._serialized_options = b'\272H\003\310\001\001'
+  _globals['_RECORDUSAGEREQUEST'].fields_by_name['key']._loaded_options = None
+  _globals['_RECORDUSAGEREQUEST'].fields_by_name['key']._serialized_options = b'\272H\030r\0262\024^[[:graph:]]{1,200}$'
+  _globals['_RECORDUSAGEREQUEST'].fields_by_name['session']._loaded_options = None
+  _globals['_RECORDUSAGEREQUEST'].fields_by_name['session']._serialized_options = b'\272H\031r\0272\025^(ses_[0-9a-f]{24})?$'
+  _globals['_RECORDUSAGEREQUEST'].fields_by_name['turn']._loaded_options = None
+  _globals['_RECORDUSAGEREQUEST'].fields_by_name['turn']._serialized_options = b'\272H\004\032\002(\000'
+  _globals['_RECORDUSAGEREQUEST'].fields_by_name['model']._loaded_options = None
+  _globals['_RECORDUSAGEREQUEST'].fields_by_name['model']._serialized_options = b'\272H\023r\0212\017^[^[:cntrl:]]+$'
+  _globals['_RECORDUSAGEREQUEST'].fields_by_name['usage']._loaded_options = None
+  _globals['_RECORDUSAGEREQUEST'].fields_by_name['usage']._serialized_options = b'\272H\270\001\272\001\261\001\n\014not_negative\022$a count or a cost cannot be negative\032{[this.input_tokens, this.output_tokens, this.cache_read_tokens, this.cache_write_tokens].all(n, n >= 0) && this.cost >= 0.0\310\001\001'
   _globals['_TURNSERVICE'].methods_by_name['DescribeTurn']._loaded_options = None
   _globals['_TURNSERVICE'].methods_by_name['DescribeTurn']._serialized_options = b'\212\262\031\010internal'
   _globals['_TURNSERVICE'].methods_by_name['BeginTurn']._loaded_options = None
@@ -87,6 +97,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TURNSERVICE'].methods_by_name['PublishDeltas']._serialized_options = b'\212\262\031\010internal'
   _globals['_TURNSERVICE'].methods_by_name['EndTurn']._loaded_options = None
   _globals['_TURNSERVICE'].methods_by_name['EndTurn']._serialized_options = b'\212\262\031\010internal'
+  _globals['_TURNSERVICE'].methods_by_name['RecordUsage']._loaded_options = None
+  _globals['_TURNSERVICE'].methods_by_name['RecordUsage']._serialized_options = b'\212\262\031\010internal'
+  _globals['_TURNSERVICE'].methods_by_name['CheckQuota']._loaded_options = None
+  _globals['_TURNSERVICE'].methods_by_name['CheckQuota']._serialized_options = b'\212\262\031\010internal'
   _globals['_TURNSERVICE'].methods_by_name['PurgeJournal']._loaded_options = None
   _globals['_TURNSERVICE'].methods_by_name['PurgeJournal']._serialized_options = b'\212\262\031\010internal'
   _globals['_TURNKEY']._serialized_start=349
@@ -108,25 +122,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_BEGINSTEPREQUEST']._serialized_start=1669
   _globals['_BEGINSTEPREQUEST']._serialized_end=1765
   _globals['_BEGINSTEPRESPONSE']._serialized_start=1767
-  _globals['_BEGINSTEPRESPONSE']._serialized_end=1867
-  _globals['_APPENDRECORDSREQUEST']._serialized_start=1869
-  _globals['_APPENDRECORDSREQUEST']._serialized_end=1996
-  _globals['_APPENDRECORDSRESPONSE']._serialized_start=1998
-  _globals['_APPENDRECORDSRESPONSE']._serialized_end=2089
-  _globals['_PUBLISHDELTASREQUEST']._serialized_start=2091
-  _globals['_PUBLISHDELTASREQUEST']._serialized_end=2205
-  _globals['_PUBLISHDELTASRESPONSE']._serialized_start=2207
-  _globals['_PUBLISHDELTASRESPONSE']._serialized_end=2230
-  _globals['_ENDTURNREQUEST']._serialized_start=2233
-  _globals['_ENDTURNREQUEST']._serialized_end=2517
-  _globals['_ENDTURNREQUEST_RESULTSENTRY']._serialized_start=2436
-  _globals['_ENDTURNREQUEST_RESULTSENTRY']._serialized_end=2517
-  _globals['_ENDTURNRESPONSE']._serialized_start=2519
-  _globals['_ENDTURNRESPONSE']._serialized_end=2536
-  _globals['_PURGEJOURNALREQUEST']._serialized_start=2538
-  _globals['_PURGEJOURNALREQUEST']._serialized_end=2661
-  _globals['_PURGEJOURNALRESPONSE']._serialized_start=2663
-  _globals['_PURGEJOURNALRESPONSE']._serialized_end=2685
-  _globals['_TURNSERVICE']._serialized_start=2688
-  _globals['_TURNSERVICE']._serialized_end=3535
+  _globals['_BEGINSTEPRESPONSE']._serialized_end=1888
+  _globals['_APPENDRECORDSREQUEST']._serialized_start=1890
+  _globals['_APPENDRECORDSREQUEST']._serialized_end=2017
+  _globals['_APPENDRECORDSRESPONSE']._serialized_start=2019
+  _globals['_APPENDRECORDSRESPONSE']._serialized_end=2110
+  _globals['_PUBLISHDELTASREQUEST']._serialized_start=2112
+  _globals['_PUBLISHDELTASREQUEST']._serialized_end=2226
+  _globals['_PUBLISHDELTASRESPONSE']._serialized_start=2228
+  _globals['_PUBLISHDELTASRESPONSE']._serialized_end=2251
+  _globals['_ENDTURNREQUEST']._serialized_start=2254
+  _globals['_ENDTURNREQUEST']._serialized_end=2538
+  _globals['_ENDTURNREQUEST_RESULTSENTRY']._serialized_start=2457
+  _globals['_ENDTURNREQUEST_RESULTSENTRY']._serialized_end=2538
+  _globals['_ENDTURNRESPONSE']._serialized_start=2540
+  _globals['_ENDTURNRESPONSE']._serialized_end=2557
+  _globals['_PURGEJOURNALREQUEST']._serialized_start=2559
+  _globals['_PURGEJOURNALREQUEST']._serialized_end=2682
+  _globals['_PURGEJOURNALRESPONSE']._serialized_start=2684
+  _globals['_PURGEJOURNALRESPONSE']._serialized_end=2706
+  _globals['_RECORDUSAGEREQUEST']._serialized_start=2709
+  _globals['_RECORDUSAGEREQUEST']._serialized_end=3117
+  _globals['_RECORDUSAGERESPONSE']._serialized_start=3119
+  _globals['_RECORDUSAGERESPONSE']._serialized_end=3140
+  _globals['_CHECKQUOTAREQUEST']._serialized_start=3142
+  _globals['_CHECKQUOTAREQUEST']._serialized_end=3161
+  _globals['_CHECKQUOTARESPONSE']._serialized_start=3163
+  _globals['_CHECKQUOTARESPONSE']._serialized_end=3200
+  _globals['_TURNSERVICE']._serialized_start=3203
+  _globals['_TURNSERVICE']._serialized_end=4287
 # @@protoc_insertion_point(module_scope)

@@ -344,6 +344,7 @@ class BeginStepResponse(_message.Message):
     HEAD_SEQ_FIELD_NUMBER: _builtins.int
     CANCEL_REASON_FIELD_NUMBER: _builtins.int
     OUT_OF_TOKENS_FIELD_NUMBER: _builtins.int
+    OUT_OF_COST_FIELD_NUMBER: _builtins.int
     attempt: _builtins.int
     """Its number, which the reply must carry: only the latest attempt may append one.
     0 if the step already has its reply, or the turn is being cancelled.
@@ -354,6 +355,8 @@ class BeginStepResponse(_message.Message):
     """Why the turn is being cancelled, if it is."""
     out_of_tokens: _builtins.bool
     """Whether the tenant's tokens for the day are used up, so that no attempt was opened."""
+    out_of_cost: _builtins.bool
+    """Set together with `out_of_tokens` if it is the day's cost that is used up."""
     def __init__(
         self,
         *,
@@ -361,10 +364,11 @@ class BeginStepResponse(_message.Message):
         head_seq: _builtins.int = ...,
         cancel_reason: _builtins.str = ...,
         out_of_tokens: _builtins.bool = ...,
+        out_of_cost: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cancel_reason", b"cancel_reason", "head_seq", b"head_seq", "out_of_tokens", b"out_of_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cancel_reason", b"cancel_reason", "head_seq", b"head_seq", "out_of_cost", b"out_of_cost", "out_of_tokens", b"out_of_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -589,3 +593,99 @@ class PurgeJournalResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PurgeJournalResponse: _TypeAlias = PurgeJournalResponse  # noqa: Y015
+
+@_typing.final
+class RecordUsageRequest(_message.Message):
+    """Reports one model call."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    SESSION_FIELD_NUMBER: _builtins.int
+    TURN_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    """Names the call. For at least a day, the same key again adds nothing."""
+    session: _builtins.str
+    """The id of the session that it served; empty if it served the tenant as a whole."""
+    turn: _builtins.int
+    """The turn that it served, or 0. If that still runs, the call is in its usage too."""
+    model: _builtins.str
+    """The model, as `provider:name`."""
+    @_builtins.property
+    def usage(self) -> _parts_pb2.Usage:
+        """What it used."""
+
+    def __init__(
+        self,
+        *,
+        key: _builtins.str = ...,
+        session: _builtins.str = ...,
+        turn: _builtins.int = ...,
+        model: _builtins.str = ...,
+        usage: _parts_pb2.Usage | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["usage", b"usage"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "model", b"model", "session", b"session", "turn", b"turn", "usage", b"usage"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecordUsageRequest: _TypeAlias = RecordUsageRequest  # noqa: Y015
+
+@_typing.final
+class RecordUsageResponse(_message.Message):
+    """The call is counted."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RecordUsageResponse: _TypeAlias = RecordUsageResponse  # noqa: Y015
+
+@_typing.final
+class CheckQuotaRequest(_message.Message):
+    """Asks about the caller's tenant."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckQuotaRequest: _TypeAlias = CheckQuotaRequest  # noqa: Y015
+
+@_typing.final
+class CheckQuotaResponse(_message.Message):
+    """The answer to a check."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    USED_UP_FIELD_NUMBER: _builtins.int
+    used_up: _builtins.str
+    """`tokens` or `cost`, if the day's quota of that is used up; otherwise empty."""
+    def __init__(
+        self,
+        *,
+        used_up: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["used_up", b"used_up"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckQuotaResponse: _TypeAlias = CheckQuotaResponse  # noqa: Y015

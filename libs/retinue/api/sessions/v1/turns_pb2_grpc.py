@@ -65,6 +65,16 @@ class TurnServiceStub(object):
                 request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.EndTurnRequest.SerializeToString,
                 response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.EndTurnResponse.FromString,
                 _registered_method=True)
+        self.RecordUsage = channel.unary_unary(
+                '/retinue.api.sessions.v1.TurnService/RecordUsage',
+                request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.RecordUsageRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.RecordUsageResponse.FromString,
+                _registered_method=True)
+        self.CheckQuota = channel.unary_unary(
+                '/retinue.api.sessions.v1.TurnService/CheckQuota',
+                request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.CheckQuotaRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.CheckQuotaResponse.FromString,
+                _registered_method=True)
         self.PurgeJournal = channel.unary_unary(
                 '/retinue.api.sessions.v1.TurnService/PurgeJournal',
                 request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.PurgeJournalRequest.SerializeToString,
@@ -118,6 +128,20 @@ class TurnServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RecordUsage(self, request, context):
+        """Counts a model call that leaves no record in a journal. It is accepted after the turn has ended too.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckQuota(self, request, context):
+        """Says whether the tenant's plan leaves room today for a model call that a turn can do without.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def PurgeJournal(self, request, context):
         """This service's part in purging a session.
         """
@@ -157,6 +181,16 @@ def add_TurnServiceServicer_to_server(servicer, server):
                     servicer.EndTurn,
                     request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.EndTurnRequest.FromString,
                     response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.EndTurnResponse.SerializeToString,
+            ),
+            'RecordUsage': grpc.unary_unary_rpc_method_handler(
+                    servicer.RecordUsage,
+                    request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.RecordUsageRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.RecordUsageResponse.SerializeToString,
+            ),
+            'CheckQuota': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckQuota,
+                    request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.CheckQuotaRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.CheckQuotaResponse.SerializeToString,
             ),
             'PurgeJournal': grpc.unary_unary_rpc_method_handler(
                     servicer.PurgeJournal,
@@ -327,6 +361,60 @@ class TurnService(object):
             '/retinue.api.sessions.v1.TurnService/EndTurn',
             retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.EndTurnRequest.SerializeToString,
             retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.EndTurnResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RecordUsage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.sessions.v1.TurnService/RecordUsage',
+            retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.RecordUsageRequest.SerializeToString,
+            retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.RecordUsageResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckQuota(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.sessions.v1.TurnService/CheckQuota',
+            retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.CheckQuotaRequest.SerializeToString,
+            retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.CheckQuotaResponse.FromString,
             options,
             channel_credentials,
             insecure,

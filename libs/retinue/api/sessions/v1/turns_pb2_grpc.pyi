@@ -45,6 +45,10 @@ class TurnServiceStub:
     """Passes token deltas on to watchers."""
     EndTurn: _grpc.UnaryUnaryMultiCallable[_turns_pb2.EndTurnRequest, _turns_pb2.EndTurnResponse]
     """Ends a turn, gives each open call a result, and starts the next turn if a message waits."""
+    RecordUsage: _grpc.UnaryUnaryMultiCallable[_turns_pb2.RecordUsageRequest, _turns_pb2.RecordUsageResponse]
+    """Counts a model call that leaves no record in a journal. It is accepted after the turn has ended too."""
+    CheckQuota: _grpc.UnaryUnaryMultiCallable[_turns_pb2.CheckQuotaRequest, _turns_pb2.CheckQuotaResponse]
+    """Says whether the tenant's plan leaves room today for a model call that a turn can do without."""
     PurgeJournal: _grpc.UnaryUnaryMultiCallable[_turns_pb2.PurgeJournalRequest, _turns_pb2.PurgeJournalResponse]
     """This service's part in purging a session."""
 
@@ -65,6 +69,10 @@ class TurnServiceAsyncStub(TurnServiceStub):
     """Passes token deltas on to watchers."""
     EndTurn: _aio.UnaryUnaryMultiCallable[_turns_pb2.EndTurnRequest, _turns_pb2.EndTurnResponse]  # type: ignore[assignment]
     """Ends a turn, gives each open call a result, and starts the next turn if a message waits."""
+    RecordUsage: _aio.UnaryUnaryMultiCallable[_turns_pb2.RecordUsageRequest, _turns_pb2.RecordUsageResponse]  # type: ignore[assignment]
+    """Counts a model call that leaves no record in a journal. It is accepted after the turn has ended too."""
+    CheckQuota: _aio.UnaryUnaryMultiCallable[_turns_pb2.CheckQuotaRequest, _turns_pb2.CheckQuotaResponse]  # type: ignore[assignment]
+    """Says whether the tenant's plan leaves room today for a model call that a turn can do without."""
     PurgeJournal: _aio.UnaryUnaryMultiCallable[_turns_pb2.PurgeJournalRequest, _turns_pb2.PurgeJournalResponse]  # type: ignore[assignment]
     """This service's part in purging a session."""
 
@@ -118,6 +126,22 @@ class TurnServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_turns_pb2.EndTurnResponse, _abc.Awaitable[_turns_pb2.EndTurnResponse]]:
         """Ends a turn, gives each open call a result, and starts the next turn if a message waits."""
+
+    @_abc_1.abstractmethod
+    def RecordUsage(
+        self,
+        request: _turns_pb2.RecordUsageRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_turns_pb2.RecordUsageResponse, _abc.Awaitable[_turns_pb2.RecordUsageResponse]]:
+        """Counts a model call that leaves no record in a journal. It is accepted after the turn has ended too."""
+
+    @_abc_1.abstractmethod
+    def CheckQuota(
+        self,
+        request: _turns_pb2.CheckQuotaRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_turns_pb2.CheckQuotaResponse, _abc.Awaitable[_turns_pb2.CheckQuotaResponse]]:
+        """Says whether the tenant's plan leaves room today for a model call that a turn can do without."""
 
     @_abc_1.abstractmethod
     def PurgeJournal(
