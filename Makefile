@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint format protos constraints reference test-install test-cluster test-real-model
+.PHONY: demo test test-long lint format protos constraints reference test-install test-cluster test-real-model
 .PHONY: chaos bench bench-load bench-scale bench-context bench-workspace bench-memory bench-chat
 
 demo: $(INSTALLED)  ## Start the stack and show a turn that survives its worker's death.
@@ -34,6 +34,9 @@ reference: $(INSTALLED)  ## Rewrite the manual's lists of settings and commands,
 constraints: $(INSTALLED)  ## Pin what pyproject.toml asks for, keeping existing pins.
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras \
 		--no-header --no-annotate pyproject.toml -o constraints.txt
+
+test-long: $(INSTALLED)  ## At full size: a turn of 1,500 steps, a session of 300 turns, 200 commits at once.
+	$(BIN)/pytest -q -m long
 
 test-install: $(INSTALLED)  ## Install from a wheel and from a git URL, and run a turn with each.
 	$(BIN)/pytest -q -m packaging

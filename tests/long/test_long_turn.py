@@ -1,22 +1,20 @@
-import pytest
-
 from retinue.api.sessions.v1.agents_pb2 import Limits
 from retinue.clients import Tool
 from retinue.models.scripted import Call
+from tests.long.sizes import sizes
 from tests.support.journals import all_of, outcome
 
-STEPS = 1500
 
-
-@pytest.mark.timeout(600)
-async def test_a_turn_of_1500_steps_finishes_in_histories_of_bounded_length(stack, client, model):
+@sizes("steps", 200, 1500)
+async def test_a_turn_of_many_steps_finishes_in_histories_of_bounded_length(stack, client, model, steps):
     model.keeps_requests = False
     # A few more, since a call that is retried uses up a reply.
-    model.in_order(*[Call("update_todos", {"items": []})] * (STEPS + 10), "Done.")
-    result = await outcome(client, limits=Limits(input_tokens=12_000))
+    model.in_order(*[Call("update_todos", {"items": []})] * (steps + 10), "Done.")
+    result = await outcome(client, limits=Limits(input_tokens=8000))
 
     assert (result.status, result.text) == ("completed", "Done.")
-    assert len(await all_of(client, result.session, "assistant_message")) >= STEPS
+    assert len(await all_of(client, result.session, "assistant_message")) >= steps
+    assert await all_of(client, result.session, "summary")
     query = f"WorkflowId = 'turn/{result.session}/1'"
     runs = [run async for run in (await stack.temporal()).list_workflows(query)]
     assert len(runs) > 1
