@@ -18,7 +18,7 @@ from retinue.runtime.settings.git import Git
 from retinue.runtime.settings.memory import Memory
 from retinue.runtime.settings.plans import Plan
 from retinue.runtime.settings.prices import Price
-from retinue.runtime.settings.section import DAY, ModelName
+from retinue.runtime.settings.section import DAY, ModelName, describe
 from retinue.runtime.settings.services import (
     Auth,
     Content,
@@ -62,7 +62,7 @@ class Settings(BaseSettings):
         env_ignore_empty=True,
         extra="forbid",
         frozen=True,
-        use_attribute_docstrings=True,
+        json_schema_extra=describe,
     )
 
     model: ModelName | None = None
