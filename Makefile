@@ -53,7 +53,7 @@ chaos: $(INSTALLED)  ## 1,000 turns under kills, pauses and cut connections: mak
 bench: $(INSTALLED)  ## A turn beside Pydantic AI and LangGraph. ARGS=--help lists the options.
 	$(BIN)/python -m tests.benchmarks.turns $(ARGS)
 
-bench-load: $(INSTALLED)  ## Many turns at once, many waiting, fairness, a soak and the footprint.
+bench-load: $(INSTALLED)  ## Many turns at once, many waiting, a soak and the footprint.
 	$(BIN)/python -m tests.benchmarks.load $(ARGS)
 
 bench-scale: $(INSTALLED)  ## Listing, submitting and watching with 1,000 sessions and with 100,000.
