@@ -1,0 +1,155 @@
+"""What callers do in a chaos run, drawn from a seed, and the model that answers them."""
+
+import asyncio
+import itertools
+import re
+import time
+from pathlib import Path
+
+import httpx2
+
+from retinue.api.sessions.v1.approvals_pb2 import ResolveApprovalRequest
+from retinue.api.sessions.v1.sessions_pb2 import CancelTurnRequest, SubmitMessageResponse
+from retinue.clients.answers import Answer
+from retinue.clients.callbacks import Callbacks
+from retinue.models.scripted import Say
+from tests.chaos.checker import EFFECTS, Sent, answer_to
+from tests.support.journals import session_in_workspace
+from tests.support.models import shell
+
+# Enough to be kept by the content service.
+LONG_TEXT = "word " * 7000
+_ORDER = re.compile(r"Message (\w+): (\d) steps of (\d) commands of ([\d.]+) s")
+
+
+def order(tag, steps=0, width=1, seconds=0):
+    return f"Message {tag}: {steps} steps of {width} commands of {seconds} s."
+
+
+def script(seen, lingering="sleep {seconds}"):
+    """Does what the latest message orders. Each command appends a line that no other does."""
+    start = max(index for index, each in enumerate(seen.messages) if each.role == "user")
+    tag, steps, width, seconds = _ORDER.findall(seen.messages[start].text)[-1]
+    step = sum(each.role == "assistant" for each in seen.messages[start:])
+    if step >= int(steps):
+        return Say(answer_to(tag), between=lambda _: time.sleep(0.1))
+    lines = [f"{tag}.{step}.{position}" for position in range(int(width))]
+    rest = lingering.format(seconds=seconds)
+    return Say(calls=[shell(f"echo {line} >> {EFFECTS}; {rest}", timeout_seconds=120) for line in lines])
+
+
+class Conversation:
+    """One session in a workspace of its own, and all that its caller was promised."""
+
+    def __init__(self, client, http, name, chance):
+        self._client, self._http, self._chance = client, http, chance
+        self._tags = (f"{name}m{number}" for number in itertools.count())
+        self.sent, self.turns = [], set()
+
+    async def open(self):
+        self.session, self.workspace = await session_in_workspace(self._client)
+        Path(self.workspace.path, EFFECTS).touch()
+        return self
+
+    async def episode(self):
+        """It begins and ends with the session idle."""
+        weights = {
+            self._plain: 2,
+            self._long: 0.3,
+            self._over_http: 1,
+            self._commands: 3,
+            self._queued: 1,
+            self._steered: 1,
+            self._resubmitted: 1,
+            self._approved: 1.5,
+            self._cancelled: 1,
+            self._interrupted: 0.5,
+        }
+        (play,) = self._chance.choices(list(weights), weights.values())
+        for sent, answer in await play():
+            await self.hear(sent, answer)
+
+    async def send(self, *plan, stoppable=False, repeats=1, preface="", **choices):
+        self.sent.append(sent := Sent(next(self._tags), stoppable=stoppable))
+        text, choices = preface + order(sent.tag, *plan), {"pre_approved": True} | choices
+
+        async def submit():
+            answer = await self._client.ask(text, session=self.session, request_id=sent.tag, **choices)
+            sent.ids.add(answer.message_id)
+            return answer
+
+        if repeats > 1:
+            await asyncio.gather(*(submit() for _ in range(repeats - 1)))
+            await self._dawdle()
+        return sent, await submit()
+
+    async def hear(self, sent, answer):
+        result = await answer.result()
+        sent.heard = result.text
+        self.turns.add(result.turn)
+
+    async def _plain(self):
+        return [await self.send()]
+
+    async def _long(self):
+        return [await self.send(preface=LONG_TEXT)]
+
+    async def _over_http(self):
+        self.sent.append(sent := Sent(next(self._tags)))
+        body = {"text": order(sent.tag), "requestId": sent.tag}
+        while True:
+            try:
+                response = await self._http.post(f"/v1/sessions/{self.session}/messages", json=body)
+                if response.status_code != 503:
+                    break
+            except httpx2.TransportError:
+                pass
+            await asyncio.sleep(0.2)
+        sent.ids.add(name := response.raise_for_status().json()["messageId"])
+        accepted = SubmitMessageResponse(session=self.session, message_id=name)
+        return [(sent, Answer(self._client, accepted, Callbacks((), None, None)))]
+
+    async def _commands(self):
+        return [await self.send(*self._plan())]
+
+    async def _queued(self):
+        return [await self.send(*self._plan()), await self.send(), await self.send(1)]
+
+    async def _steered(self):
+        first = await self.send(2, 1, 0.3)
+        await self._dawdle()
+        return [first, await self.send(self._chance.randrange(2), when_busy="steer")]
+
+    async def _resubmitted(self):
+        return [await self.send(*self._plan(), repeats=3)]
+
+    async def _approved(self):
+        approved = self._chance.random() < 0.7
+        sent, answer = await self.send(1, 1, 0.1, pre_approved=False, interactive=True)
+        sent.approved = approved
+        async for event in answer.events():
+            if getattr(event, "approval_asked", None) and event.approval_asked.id:
+                request = ResolveApprovalRequest(id=event.approval_asked.id, approved=approved)
+                await self._client.approvals.ResolveApproval(request)
+        return [(sent, answer)]
+
+    async def _cancelled(self):
+        sent, answer = await self.send(2, 1, 0.5, stoppable=True)
+        await self._dawdle()
+        await self._client.sessions.CancelTurn(CancelTurnRequest(session=self.session, turn=answer.turn))
+        return [(sent, answer)]
+
+    async def _interrupted(self):
+        first = await self.send(2, 1, 0.5, stoppable=True)
+        await self._dawdle()
+        return [first, await self.send(1, when_busy="interrupt")]
+
+    def _plan(self):
+        return (
+            self._chance.choice([1, 1, 2]),
+            self._chance.choice([1, 1, 2]),
+            self._chance.choice([0, 0.3, 1]),
+        )
+
+    async def _dawdle(self):
+        await asyncio.sleep(self._chance.uniform(0, 3))
