@@ -1,4 +1,4 @@
-"""Context plugins for the tests, and the package metadata through which a worker finds them."""
+"""Plugins for the tests, and the package metadata through which a worker finds them."""
 
 from retinue.core.context import Addition, Patch
 
@@ -11,6 +11,10 @@ broken = tests.support.plugins:broken
 [retinue.context_policies]
 forgetful = tests.support.plugins:forgetful
 careless = tests.support.plugins:careless
+
+[retinue.filters]
+label = tests.support.plugins:label
+broken = tests.support.plugins:broken
 """
 
 
@@ -32,6 +36,10 @@ async def cold(facts):
 
 def broken(facts):
     raise ValueError("the hook is out of order")
+
+
+def label(passage):
+    return f"[{passage.stage} {passage.tool}] {passage.text}"
 
 
 def forgetful(candidates, budget):

@@ -11,6 +11,7 @@ from retinue.api.sessions.v1.sessions_pb2 import CancelTurnRequest, SubmitMessag
 from retinue.clients.callbacks import Callbacks
 from retinue.clients.narration import Narration
 from retinue.core.errors import RetinueError
+from retinue.core.records import ends_wait
 
 if TYPE_CHECKING:
     from retinue.clients.client import AsyncClient
@@ -115,12 +116,8 @@ class Answer:
 
     async def _is_open(self, asked: Record) -> bool:
         """A repeated request follows the turn from its start, and must not run a client tool again."""
-        closing = (
-            ("approval_answered", "tool_result") if asked.HasField("approval_asked") else ("tool_result",)
-        )
         async with aclosing(self._client.records(self.session, asked.seq)) as later:
             async for record in later:
-                same_call = (record.step, record.position) == (asked.step, asked.position)
-                if record.HasField("turn_ended") or (same_call and record.WhichOneof("kind") in closing):
+                if ends_wait(record, asked):
                     return False
         return True

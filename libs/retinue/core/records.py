@@ -31,6 +31,10 @@ def calls_of(parts: Iterable[Part]) -> list[ToolCall]:
     return [part.tool_call for part in parts if part.HasField("tool_call")]
 
 
+def tool_of(call: ToolCall) -> str:
+    return call.real_name or call.name
+
+
 def blobs_of(parts: Iterable[Part]) -> list[Blob]:
     return [getattr(part, kind) for part in parts if (kind := part.WhichOneof("kind")) in ("image", "file")]
 
@@ -40,6 +44,18 @@ def usable_call_id(given: str, taken: Container[str], *place: str | int) -> str:
     while given in taken or not _CALL_ID.fullmatch(given):
         given = derived_id("call_", given, *place)
     return given
+
+
+def ends_wait(record: Record, asked: Record) -> bool:
+    """Whether the approval, question or client tool call in `asked` takes no answer after `record`."""
+    name = asked.approval_asked.id or asked.question_asked.id or asked.client_tool_called.id
+    same_call = (record.step, record.position) == (asked.step, asked.position)
+    is_result = same_call and record.HasField("tool_result")
+    return (
+        is_result
+        or record.HasField("turn_ended")
+        or name in (record.approval_answered.id, record.wait_over.id)
+    )
 
 
 def payloads(message: Message) -> Iterator[Text | Blob]:

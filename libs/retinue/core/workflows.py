@@ -17,6 +17,8 @@ REEMBED = "reembed"
 # that call: the answer itself is in the journal.
 CANCEL_SIGNAL = "cancel"
 ANSWERED_SIGNAL = "answered"
+# From a child's turn to its parent's: its workflow id, and what it waits for.
+CHILD_WAITS_SIGNAL = "child-waits"
 # To an access request, whose state is in contacts.
 CHANGED_SIGNAL = "changed"
 
@@ -71,6 +73,14 @@ class Backfill:
 def workflow_id(workflow: str, session: str, turn: int = 0) -> str:
     """For example `turn/<session>/3`. Temporal refuses a second start under the same id."""
     return f"{workflow}/{session}/{turn}" if turn else f"{workflow}/{session}"
+
+
+def attributes(ref: TurnRef | SessionRef) -> dict[str, str]:
+    return {TENANT_ATTRIBUTE: ref.tenant, SESSION_ATTRIBUTE: ref.session}
+
+
+def turn_attributes(ref: TurnRef, agent: str) -> dict[str, str]:
+    return attributes(ref) | {AGENT_ATTRIBUTE: agent, STATE_ATTRIBUTE: "running"}
 
 
 def call_place(step: int, position: int) -> str:

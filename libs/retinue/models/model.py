@@ -31,6 +31,8 @@ class Request:
     thinking_tokens: int | None = None
     output_room: int | None = None
     """What the model's context leaves for the reply, if its size is known. It lowers a larger cap."""
+    uncached: bool = False
+    """Whether to leave out the marks for a prompt cache, in a dialect that has them."""
     request_seconds: float = 0
     """0 means no limit."""
     silence_seconds: float = 120

@@ -86,7 +86,14 @@ def request_of(manifest: pb.Manifest, texts: Mapping[str, str], shown: Sequence[
             for each in records_in(entry, shown):
                 messages += each.messages(reductions)
     settings = {field.name: value for field, value in manifest.model_settings.ListFields()}
-    return Request("\n\n".join(system), messages, tools, output_room=manifest.output_room or None, **settings)
+    return Request(
+        "\n\n".join(system),
+        messages,
+        tools,
+        output_room=manifest.output_room or None,
+        uncached=manifest.uncached,
+        **settings,
+    )
 
 
 def records_in(entry: pb.ManifestEntry, shown: Sequence[Shown]) -> list[Shown]:

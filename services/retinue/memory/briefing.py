@@ -38,7 +38,11 @@ class Briefing:
         if settings.profile:
             async with self._database.connection() as connection:
                 told.profile.extend(await items.profile(connection, tenant, scopes))
-        if settings.conflicts and (question := await self._question(search, audience)):
+        if (
+            settings.conflicts
+            and not audience.delegated
+            and (question := await self._question(search, audience))
+        ):
             told.question.CopyFrom(question)
         told.degraded.extend(search.degraded)
         return told

@@ -20,6 +20,7 @@ from retinue.sessions import metrics
 from retinue.sessions.announcer import Announcer
 from retinue.sessions.dispatch import Dispatcher
 from retinue.sessions.rpc.approvals import ApprovalService
+from retinue.sessions.rpc.children import Children
 from retinue.sessions.rpc.creation import Creation
 from retinue.sessions.rpc.definitions import Definitions
 from retinue.sessions.rpc.events import Events
@@ -29,6 +30,7 @@ from retinue.sessions.rpc.lifecycle import Lifecycle
 from retinue.sessions.rpc.manifests import ManifestService
 from retinue.sessions.rpc.messages import Messages
 from retinue.sessions.rpc.operations import OperationsService
+from retinue.sessions.rpc.purging import Purging
 from retinue.sessions.rpc.turns import TurnService
 from retinue.sessions.rpc.usage import Counting
 from retinue.sessions.store.feed import Feed
@@ -44,7 +46,7 @@ async def install(host: Host) -> None:
     journals, feed, intake = (
         Journals(database, host.settings),
         Feed(database, background),
-        Intake(peers, config.inline_bytes),
+        Intake(peers, database, config.inline_bytes),
     )
     dispatcher = Dispatcher(host, journals, background)
 
@@ -59,17 +61,22 @@ async def install(host: Host) -> None:
     metrics.observe(journals, background)
     Sweeper(journals, dispatcher, peers).start(background, config.sweep_seconds)
 
+    children, purging = Children(journals, intake, config.max_waiting_messages), Purging(journals, dispatcher)
     host.server.add(
         sessions_pb2.DESCRIPTOR.services_by_name["SessionService"],
         Creation(journals, intake, peers),
-        Lifecycle(journals, intake, dispatcher),
+        Lifecycle(journals, intake),
         Messages(journals, intake, config.max_waiting_messages),
         Events(journals, feed, peers),
+        children,
+        purging,
     )
     host.server.add(
         turns_pb2.DESCRIPTOR.services_by_name["TurnService"],
         TurnService(journals, intake, feed),
         Counting(journals),
+        children,
+        purging,
     )
     host.server.add(
         approvals_pb2.DESCRIPTOR.services_by_name["ApprovalService"], ApprovalService(journals, peers)

@@ -12,6 +12,7 @@ from retinue.runtime import traces
 from retinue.runtime.background import Background
 from retinue.runtime.host import Host
 from retinue.runtime.workflows import Workflows
+from retinue.sessions.domain.roots import speaker
 from retinue.sessions.store import observations, running, signals
 from retinue.sessions.store.journals import AnyRow, Journal, Journals
 
@@ -22,9 +23,12 @@ class Dispatcher:
         self._starting: dict[str, asyncio.Task[None]] = {}
 
     def committed(self, journal: Journal) -> None:
-        if journal.started:
+        # A child's turns are started by its parent's workflow.
+        if journal.started and not journal.root.parent:
             ref = TurnRef(journal.tenant, journal.root.id, journal.root.active_turn)
-            task = self._starting[_id(ref)] = self._background.start(self.start_turn(ref, journal.root.agent))
+            task = self._starting[_id(ref)] = self._background.start(
+                self.start_turn(ref, speaker(journal.root))
+            )
             task.add_done_callback(lambda _: self._starting.pop(_id(ref)))
         for signal in journal.signals:
             self._background.start(self.send(signal))
@@ -33,17 +37,19 @@ class Dispatcher:
         self._background.start(self.start_purge(ref))
 
     async def start_turn(self, ref: TurnRef, agent: str) -> None:
-        attributes = _attributes(ref) | {names.AGENT_ATTRIBUTE: agent, names.STATE_ATTRIBUTE: "running"}
+        attributes = names.turn_attributes(ref, agent)
         parent = await observations.trace_of(self._journals.database, ref.tenant, ref.session)
         with traces.span("start-turn", parent=parent):
             await self._workflows.start(names.TURN, _id(ref), ref, attributes, once=True)
 
     async def start_remembering(self, ref: TurnRef) -> None:
         name = workflow_id(names.REMEMBER, ref.session, ref.turn)
-        await self._workflows.start(names.REMEMBER, name, ref, _attributes(ref), once=True)
+        await self._workflows.start(names.REMEMBER, name, ref, names.attributes(ref), once=True)
 
     async def start_purge(self, ref: SessionRef) -> None:
-        await self._workflows.start(names.PURGE, workflow_id(names.PURGE, ref.session), ref, _attributes(ref))
+        await self._workflows.start(
+            names.PURGE, workflow_id(names.PURGE, ref.session), ref, names.attributes(ref)
+        )
 
     async def send(self, signal: AnyRow) -> None:
         ref = TurnRef(signal.tenant, signal.session, signal.turn)
@@ -63,10 +69,6 @@ class Dispatcher:
 
     async def status(self, ref: TurnRef) -> WorkflowExecutionStatus | None:
         return await self._workflows.status(_id(ref))
-
-
-def _attributes(ref: TurnRef | SessionRef) -> dict[str, str]:
-    return {names.TENANT_ATTRIBUTE: ref.tenant, names.SESSION_ATTRIBUTE: ref.session}
 
 
 def _id(ref: TurnRef) -> str:

@@ -17,7 +17,7 @@ from retinue.sessions.dispatch import Dispatcher
 from retinue.sessions.domain import endings
 from retinue.sessions.domain.roots import require_running
 from retinue.sessions.domain.waits import expiry
-from retinue.sessions.store import due, turns, waits
+from retinue.sessions.store import children, due, turns, waits
 from retinue.sessions.store.journals import AnyRow, Journals
 
 _ALIVE = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
@@ -52,9 +52,15 @@ class Sweeper:
             if row.restored:
                 await self._end(ref, endings.RESTORED)
             elif (status := await self._dispatcher.status(ref)) is None and not row.begun:
-                await self._dispatcher.start_turn(ref, row.agent)
+                if not (row.parent and await self._parent_waits(ref)):
+                    await self._dispatcher.start_turn(ref, row.agent)
             elif status not in _ALIVE:
                 await self._end(ref, endings.lost(status.name.lower() if status else "missing"))
+
+    async def _parent_waits(self, ref: TurnRef) -> bool:
+        child = await self._journals.get(ref.tenant, ref.session)
+        async with self._database.connection() as connection:
+            return await children.parents_snapshot(connection, ref.tenant, child) is not None
 
     async def _end(self, ref: TurnRef, ended: TurnEnded) -> None:
         """The turn is never run again, since its effects may have happened."""

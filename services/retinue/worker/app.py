@@ -21,10 +21,12 @@ from retinue.worker.activities.meter import Meter
 from retinue.worker.activities.model_calls import ModelCalls
 from retinue.worker.activities.models import Models
 from retinue.worker.activities.notes import Notes
+from retinue.worker.activities.planning import plan_step
 from retinue.worker.activities.purging import Purging
 from retinue.worker.activities.reductions import Reducer
 from retinue.worker.activities.registration import HEARTBEAT_SECONDS, implement
 from retinue.worker.activities.remembering import Remembering
+from retinue.worker.activities.snapshots import Snapshots
 from retinue.worker.activities.summariser import Summariser
 from retinue.worker.activities.tool_runs import ToolRuns
 from retinue.worker.domain import signatures as do
@@ -84,14 +86,16 @@ def _tuner(activities: int, pulse: Pulse) -> WorkerTuner:
 def _activities(host: Host, peers: Peers, models: Models, background: Background) -> list[Callable[..., Any]]:
     journals, assembly = Journals(peers, host.settings), Assembly(host.settings, models)
     background.repeat(journals.evict, EVICT_SECONDS)
-    bookends = Bookends(peers, journals, models, host.settings)
+    snapshots = Snapshots(peers, journals, models, host.settings)
+    bookends = Bookends(peers, journals, snapshots, models, host.settings)
     reducer = Reducer(journals, assembly, Summariser(models, assembly))
     remembering = Remembering(host.settings.memory, peers, models)
     jobs = MemoryJobs(host.settings.memory, peers, models)
     return [
         implement(do.BEGIN_TURN, bookends.begin),
         implement(do.CALL_MODEL, ModelCalls(journals, models, assembly).call),
-        implement(do.RUN_TOOL, ToolRuns(journals).run),
+        implement(do.PLAN_STEP, partial(plan_step, journals)),
+        implement(do.RUN_TOOL, ToolRuns(journals, snapshots).run),
         implement(do.REDUCE, reducer.reduce),
         implement(do.LAST_RESORT, reducer.last_resort),
         implement(do.END_TURN, bookends.end),

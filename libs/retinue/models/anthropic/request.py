@@ -24,16 +24,18 @@ _NO_TOOL = ToolSpec(name="no_tool", description="No tool can be called now.")
 def anthropic_body(model: str, preset: Preset, request: Request) -> bytes:
     runs = encode_runs(request.messages, model, preset, _run)
     fields: Json = {"model": model.partition(":")[2], "stream": True, **_sampling(model, request, runs)}
+    mark = {} if request.uncached else _CACHED
     if request.system.strip():
-        fields["system"] = [{**_content(request.system), **_CACHED}]
+        fields["system"] = [{**_content(request.system), **mark}]
     if request.tools:
-        fields["tools"] = [*map(_tool, request.tools[:-1]), {**_tool(request.tools[-1]), **_CACHED}]
+        fields["tools"] = [*map(_tool, request.tools[:-1]), {**_tool(request.tools[-1]), **mark}]
     elif any(run.has_calls for run in runs):
         # Past calls are refused in a request that declares no tool.
         fields.update(tools=[_tool(_NO_TOOL)], tool_choice={"type": "none"})
     messages = [run.wire for run in runs]
-    # Runs alternate and end with the user's, so these are the last two user turns.
-    messages[-1:-4:-2] = map(_cached, messages[-1:-4:-2])
+    if mark:
+        # Runs alternate and end with the user's, so these are the last two user turns.
+        messages[-1:-4:-2] = map(_cached, messages[-1:-4:-2])
     return wire.with_messages(fields, messages)
 
 

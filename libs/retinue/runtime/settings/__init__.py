@@ -71,6 +71,8 @@ class Settings(BaseSettings):
     """Tried in order when the model has failed for good, for agents that name none."""
     max_output_tokens: int | None = Field(None, ge=1)
     """The cap on one reply. Unset: the provider's own, or 8,192 where the dialect demands one."""
+    max_parallel_subagents: int = Field(8, ge=1, le=32)
+    """How many subagents or graph nodes of one turn run at once, for agents that state no number."""
     providers: dict[str, Provider] = {}
     prices: dict[ModelName, Price] = {}
     """By `provider:name`. The cost of a model that is not here is unavailable."""

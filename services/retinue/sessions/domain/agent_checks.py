@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from retinue.api.sessions.v1.agents_pb2 import FILTER_STAGE_TOOL_RESULT, Agent, Filter, Handoff, Subagent
 from retinue.core.definitions.reading import rule_flaws
+from retinue.core.errors import InvalidArgument
 from retinue.core.expressions import compile_expression
 from retinue.core.flaws import FieldPath, Flaw, quoted, unknown
 from retinue.core.graphs.checks import graph_flaws, schema_flaws
+from retinue.core.teams import DELEGATE_PREFIX, HANDOFF_PREFIX
 from retinue.sessions.domain.inheritance import provider_of
 
 MAX_DEFINITION_BYTES = 2**20
@@ -69,8 +71,8 @@ def resolved_flaws(agent: Agent) -> Iterator[Flaw]:
             Flaw(path, f"with what is inherited, it {message}") for path, message in rule_flaws(agent)
         )
     team = (
-        *(f"handoff_to_{each.agent}" for each in agent.handoffs),
-        *(f"delegate_to_{each.agent}" for each in agent.subagents),
+        *(HANDOFF_PREFIX + each.agent for each in agent.handoffs),
+        *(DELEGATE_PREFIX + each.agent for each in agent.subagents),
     )
     seen = {tool: tool for tool in (*agent.tools.names, *team) if tool not in agent.aliases}
     for tool, alias in sorted(agent.aliases.items()):
@@ -78,6 +80,15 @@ def resolved_flaws(agent: Agent) -> Iterator[Flaw]:
             message = f"the model would know both {tool} and {seen[alias]} as {alias}"
             yield Flaw(("aliases", tool), f"{message}; write an alias as `real_name: alias`")
         seen[alias] = tool
+
+
+def check_session_filters(filters: Sequence[Filter]) -> None:
+    for position, each in enumerate(filters):
+        problems = [flaw.message for flaw in _in_filter(each, ())]
+        if each.stage != FILTER_STAGE_TOOL_RESULT:
+            problems.insert(0, "a session filters only tool results; give other filters to its agent")
+        if problems:
+            raise InvalidArgument(f"filters[{position}]: {problems[0]}", "INVALID_FILTER")
 
 
 def _in_filter(given: Filter, at: FieldPath) -> Iterator[Flaw]:

@@ -29,10 +29,12 @@ def closing_records(
     for record in records:
         add_usage(end.turn_ended.usage, record.assistant_message.usage)
         add_usage(end.turn_ended.usage, record.summary.usage)
+        add_usage(end.turn_ended.usage, record.child_ended.usage)
     reply = last_reply(records)
     latest = {
         record.position: record for record in records if record.seq > reply.seq and _about_a_call(record)
     }
+    delegated = {each.position for each in records if each.seq > reply.seq and each.HasField("child")}
     closing = []
     for position, call in enumerate(calls_of(reply.assistant_message.parts)):
         record = latest.get(position, Record())
@@ -40,11 +42,19 @@ def closing_records(
             continue
         if kind_of(record) in (waits.QUESTION, waits.CLIENT_TOOL):
             result = waits.unanswered(record, "cancelled", "the turn ended before an answer came")
+        elif position in delegated:
+            result = results.failure("cancelled", "The turn ended while this was being worked on.")
         else:
             result = known.get(position, _unrecorded(ended))
         closing.append(Record(turn=number, step=reply.step, position=position, tool_result=result))
         closing[-1].tool_result.call_id = call.id
     return [*closing, end]
+
+
+def unfiltered(known: Mapping[int, ToolResult]) -> dict[int, ToolResult]:
+    """For a turn with result filters, which what the ledger holds has not passed."""
+    withheld = results.failure("unfiltered", "The call ran as the turn ended, and its result is withheld.")
+    return {position: result if result.is_error else withheld for position, result in known.items()}
 
 
 def last_reply(records: Sequence[Record]) -> Record:
@@ -59,4 +69,5 @@ def _unrecorded(ended: TurnEnded) -> ToolResult:
 
 
 def _about_a_call(record: Record) -> bool:
-    return kind_of(record) in ("tool_result", waits.QUESTION, waits.CLIENT_TOOL)
+    is_own = not record.HasField("child")
+    return is_own and kind_of(record) in ("tool_result", waits.QUESTION, waits.CLIENT_TOOL)

@@ -21,6 +21,11 @@ def user_message(message_id: str, request: pb.SubmitMessageRequest) -> Record:
     return Record(user_message=UserMessage(message_id=message_id, parts=parts))
 
 
+def task(message_id: str, text: str) -> Record:
+    """A child's first message, which a template may leave empty."""
+    return Record(user_message=UserMessage(message_id=message_id, parts=[text_part(text)]))
+
+
 def attachment(blob: Blob) -> Part:
     if bool(blob.data) == blob.HasField("stored"):
         message = f"the attachment {blob.name or blob.media_type} needs either data or a stored reference"

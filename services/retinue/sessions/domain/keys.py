@@ -11,7 +11,7 @@ def key_of(record: Record) -> str:
     kind = kind_of(record)
     if kind in BOOKENDS:
         return f"{record.turn}/{kind}"
-    if not record.step or kind == "user_message":
+    if not record.step or kind == "user_message" or record.HasField("child"):
         # Sessions writes these itself, in the transaction that makes them due.
         return f"seq/{record.seq}"
     place = f"{record.turn}/{record.step}/{record.position}/{kind}"

@@ -1,5 +1,6 @@
 """A session's root: how it starts, how records move it, and what its status allows."""
 
+from collections.abc import Iterable
 from functools import cache
 from zoneinfo import available_timezones
 
@@ -8,9 +9,10 @@ from retinue.api.sessions.v1.journal_pb2 import Record
 from retinue.core.errors import Aborted, FailedPrecondition, InvalidArgument
 from retinue.core.ids import SESSION_PREFIX, own_workspace
 from retinue.core.records import MESSAGE_KINDS, kind_of
-from retinue.sessions.domain.agents import DEFAULT_AGENT
+from retinue.sessions.domain.agent_checks import check_session_filters
+from retinue.sessions.domain.agents import DEFAULT_AGENT, name_and_pin
 
-_SEEN_BY_MODEL = {*MESSAGE_KINDS, "knowledge", "summary", "context_reduced"}
+_SEEN_BY_MODEL = {*MESSAGE_KINDS, "knowledge", "summary", "context_reduced", "handed_off"}
 _time_zones = cache(available_timezones)
 Conditional = (
     pb.SubmitMessageRequest
@@ -25,6 +27,7 @@ def new_root(session_id: str, options: pb.SessionOptions) -> pb.Session:
     if options.name.startswith(SESSION_PREFIX):
         raise InvalidArgument(f"a session's name may not start with {SESSION_PREFIX}", "INVALID_NAME")
     check_time_zone(options.time_zone)
+    check_session_filters(options.filters)
     return pb.Session(
         id=session_id,
         name=options.name,
@@ -33,13 +36,26 @@ def new_root(session_id: str, options: pb.SessionOptions) -> pb.Session:
         labels=options.labels,
         workspace=options.workspace or own_workspace(session_id),
         time_zone=options.time_zone,
+        filters=options.filters,
         status=pb.SESSION_STATUS_IDLE,
     )
 
 
 def options_of(root: pb.Session) -> pb.SessionOptions:
     """What a copy of the session inherits, wherever it is made."""
-    return pb.SessionOptions(agent=root.agent, type=root.type, labels=root.labels, time_zone=root.time_zone)
+    return pb.SessionOptions(
+        agent=root.agent, type=root.type, labels=root.labels, time_zone=root.time_zone, filters=root.filters
+    )
+
+
+def speaker(root: pb.Session, agent: str = "") -> str:
+    """The agent that answers, or would after a handoff to `agent`. A pin holds whenever its agent is back."""
+    name = agent or root.handed_to
+    return name if name and name != name_and_pin(root.agent)[0] else root.agent
+
+
+def handed_to(records: Iterable[Record]) -> str:
+    return ["", *(each.handed_off.agent for each in records if each.HasField("handed_off"))][-1]
 
 
 def check_time_zone(name: str) -> None:

@@ -10,7 +10,7 @@ from retinue.api.sessions.v1.journal_pb2 import Record
 from retinue.clients.content import CHUNK_BYTES
 from retinue.clients.peers import Peers
 from retinue.core import scopes
-from retinue.core.errors import FailedPrecondition, ResourceExhausted, Unimplemented
+from retinue.core.errors import FailedPrecondition, ResourceExhausted
 from retinue.core.ids import SESSION_PREFIX, id_for_request
 from retinue.runtime.tokens import Caller
 from retinue.sessions.domain import history, inputs, roots, transfer
@@ -54,7 +54,9 @@ class Creation:
         options.name, options.workspace = request.name, source.workspace
         digest = inputs.digest(request) + source.id.encode()
         return pb.ForkSessionResponse(
-            session=await self._make(caller, request.request_id, digest, options, records)
+            session=await self._make(
+                caller, request.request_id, digest, options, records, roots.handed_to(records)
+            )
         )
 
     async def ImportSession(
@@ -72,8 +74,9 @@ class Creation:
         options.type = kept_type or options.type
         await self._check_workspace(options, caller)
         digest = hashlib.sha256(data).digest() + inputs.digest(first.options)
+        handed_to = "" if first.options.agent else roots.handed_to(records)
         return pb.ImportSessionResponse(
-            session=await self._make(caller, first.request_id, digest, options, records)
+            session=await self._make(caller, first.request_id, digest, options, records, handed_to)
         )
 
     async def ExportSession(
@@ -104,8 +107,6 @@ class Creation:
         if latest.installation_wide and not agent.installation_wide:
             message = f"{reference} has given way to an installation-wide {name}; use that"
             raise FailedPrecondition(message, "AGENT_REPLACED")
-        if agent.HasField("graph"):
-            raise Unimplemented(f"{name} is a graph, which this release stores and draws but does not run")
 
     async def _make(
         self,
@@ -114,9 +115,12 @@ class Creation:
         digest: bytes,
         options: pb.SessionOptions,
         records: Sequence[Record],
+        handed_to: str = "",
     ) -> pb.Session:
         root = roots.new_root(id_for_request(SESSION_PREFIX, caller.tenant, request_id), options)
-        await self._check_agent(caller.tenant, root.agent)
+        root.handed_to = handed_to
+        for agent in {root.agent, roots.speaker(root)}:
+            await self._check_agent(caller.tenant, agent)
         if records:
             # Content is held before the root exists, so the refusals that can be foreseen come first.
             if made := await self._journals.made_before(caller.tenant, root.id, digest):

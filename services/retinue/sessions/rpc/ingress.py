@@ -1,20 +1,20 @@
 """The handlers of IngressService. Who is speaking is for contacts to say, never for the caller."""
 
 from retinue.api.common.v1.channels_pb2 import ChannelMessage
-from retinue.api.common.v1.parts_pb2 import ToolResult
 from retinue.api.contacts.v1.admission_pb2 import AdmitMessageRequest, HoldMessageRequest
 from retinue.api.sessions.v1 import ingress_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import Record
 from retinue.api.sessions.v1.sessions_pb2 import SubmitMessageRequest, SubmitMessageResponse, TurnOptions
 from retinue.clients.peers import Peers
+from retinue.core import results
 from retinue.core.errors import RetinueError, Unavailable
+from retinue.core.filters import BLOCKED
 from retinue.runtime.settings import Settings
 from retinue.runtime.tokens import Caller
 from retinue.sessions.domain import inputs
-from retinue.sessions.domain.waits import result
 from retinue.sessions.rpc.intake import Intake
 from retinue.sessions.store import chats, inbox, turns, waits
-from retinue.sessions.store.journals import Journal, Journals
+from retinue.sessions.store.journals import Journals
 
 # It holds no text, so that a copy of a message counts as that message even if it was edited since.
 _SUBMISSION = SubmitMessageRequest(options=TurnOptions(interactive=True))
@@ -50,10 +50,12 @@ class IngressService:
             return pb.ReceiveMessageResponse(reason="held")
         message.user_message.message_id = admitted.id
         try:
-            await self._intake.accept(tenant, session, [message], admitted.provenance)
-            async with self._journals.open(tenant, session) as journal:
-                submitted = await self._submit(journal, message)
+            root = await self._journals.get(tenant, session)
+            await self._intake.accept_message(tenant, root, message, admitted.provenance)
+            submitted = await self._submit(tenant, session, message)
         except RetinueError as error:
+            if error.reason == BLOCKED:
+                return pb.ReceiveMessageResponse(reason="blocked", reply=error.message)
             if error.reason in ("SESSION_NOT_FOUND", "SESSION_CLOSED", "SESSION_PURGED"):
                 raise Unavailable(
                     "the chat's session ended just now; send the message again", error.reason
@@ -61,19 +63,29 @@ class IngressService:
             raise
         return pb.ReceiveMessageResponse(accepted=True, session=session, turn=submitted.turn)
 
-    async def _submit(self, journal: Journal, message: Record) -> SubmitMessageResponse:
+    async def _submit(self, tenant: str, session: str, message: Record) -> SubmitMessageResponse:
         """A chat has no other way to answer the agent's question, so the asked sender's next message does."""
-        question = await waits.open_question(journal) if journal.root.active_turn else None
-        if (
-            question is None
-            or (await turns.sender_of(journal)).contact_channel != message.provenance.contact_channel
-        ):
-            return await inbox.submit(
-                journal, message, _SUBMISSION, self._settings.sessions.max_waiting_messages
-            )
-        if earlier := await inbox.earlier_answer(journal, message, _SUBMISSION):
-            return earlier
-        answer = result(question.asked, ToolResult(output=message.user_message.parts[0].text))
-        answer.provenance.CopyFrom(message.provenance)
-        await waits.answer(journal, question, answer, message.user_message.message_id.encode())
-        return await inbox.note_used(journal, message, _SUBMISSION)
+        async with self._journals.database.connection() as connection:
+            question = await waits.open_question(connection, tenant, session)
+        if question and (used := await self._answer(question, message)):
+            return used
+        async with self._journals.open(tenant, session) as journal:
+            limit = self._settings.sessions.max_waiting_messages
+            return await inbox.submit(journal, message, _SUBMISSION, limit)
+
+    async def _answer(self, question: waits.Wait, message: Record) -> SubmitMessageResponse | None:
+        """None if the question is over by now, or was put to someone else."""
+        text = await self._peers.content(question.tenant).text(message.user_message.parts[0].text)
+        answer = await self._intake.accept_result(question, results.success(text), message.provenance)
+        async with self._journals.open(question.tenant, question.session) as asker:
+            journal = await asker.top()
+            if earlier := await inbox.earlier_answer(journal, message, _SUBMISSION):
+                return earlier
+            if (
+                question != await waits.open_question(asker.tx, question.tenant, journal.root.id)
+                or not journal.root.active_turn
+                or (await turns.sender_of(journal)).contact_channel != message.provenance.contact_channel
+            ):
+                return None
+            await waits.answer(asker, question, answer, message.user_message.message_id.encode())
+            return await inbox.note_used(journal, message, _SUBMISSION)

@@ -1,12 +1,25 @@
 """Readying what a caller sent for the journal, before any lock is taken."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
-from google.protobuf.message import Message
-
+from retinue.api.common.v1.parts_pb2 import ToolResult
+from retinue.api.sessions.v1.agents_pb2 import FILTER_STAGE_INPUT, Agent
 from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_GUARDIAN, Provenance, Record
+from retinue.api.sessions.v1.sessions_pb2 import Session
 from retinue.clients.peers import Peers
+from retinue.core import filters
+from retinue.core.errors import FailedPrecondition, InvalidArgument
+from retinue.core.filters import BLOCKED, FILTER_FAILED, Blocked, Passage
+from retinue.core.teams import ASK_USER
+from retinue.core.text import one_line
+from retinue.runtime.database import Database
+from retinue.runtime.filtering import FilterFailed, filtered, filtered_result
 from retinue.runtime.tokens import Caller
+from retinue.sessions.domain.roots import speaker
+from retinue.sessions.domain.waits import result
+from retinue.sessions.store import agents, turns
+from retinue.sessions.store.waits import Wait
 
 
 def provenance(caller: Caller, channel: str = "api") -> Provenance:
@@ -14,8 +27,37 @@ def provenance(caller: Caller, channel: str = "api") -> Provenance:
 
 
 class Intake:
-    def __init__(self, peers: Peers, inline_bytes: int) -> None:
-        self._peers, self._inline_bytes = peers, inline_bytes
+    def __init__(self, peers: Peers, database: Database, inline_bytes: int) -> None:
+        self._peers, self._database, self._inline_bytes = peers, database, inline_bytes
+
+    async def accept_message(
+        self, tenant: str, root: Session, message: Record, sender: Provenance, as_of: datetime | None = None
+    ) -> Agent:
+        """Only what the returned agent's input filters leave of the text is ever stored."""
+        async with self._database.connection() as connection:
+            agent = await agents.get(connection, tenant, speaker(root), as_of)
+        rules = filters.of_stage(agent.filters, FILTER_STAGE_INPUT)
+        try:
+            for text in (part.text for part in message.user_message.parts if part.HasField("text")):
+                text.value = await filtered(rules, Passage(text.value, "input", tenant, root.id))
+        except Blocked as blocked:
+            raise InvalidArgument(one_line(str(blocked), 2000), BLOCKED) from None
+        except FilterFailed as error:
+            raise FailedPrecondition(f"the message was not accepted: {error}", FILTER_FAILED) from None
+        await self.accept(tenant, root.id, [message], sender)
+        return agent
+
+    async def accept_result(self, wait: Wait, given: ToolResult, sender: Provenance) -> Record:
+        """The record of an answer or a client tool's result, after the turn's result filters."""
+        async with self._database.connection() as connection:
+            snapshot = await turns.snapshot_of(connection, wait.tenant, wait.session)
+        tool = wait.asked.client_tool_called.call.name or ASK_USER
+        if not given.is_error and (rules := filters.for_tool(snapshot, tool)):
+            passage = Passage(given.output.value, "tool_result", wait.tenant, wait.session, tool)
+            given = await filtered_result(rules, passage)
+        record = result(wait.asked, given)
+        await self.accept(wait.tenant, wait.session, [record], sender)
+        return record
 
     async def accept(self, tenant: str, session: str, records: Sequence[Record], sender: Provenance) -> None:
         """Stamp records with their sender, hold what they refer to, and move out what is large."""
@@ -27,8 +69,5 @@ class Intake:
 
     async def spill(self, tenant: str, session: str, records: Sequence[Record]) -> None:
         for record in records:
-            if self.is_large(record):
+            if record.ByteSize() > self._inline_bytes:
                 await self._peers.content(tenant).spill(record, session, self._inline_bytes)
-
-    def is_large(self, message: Message) -> bool:
-        return message.ByteSize() > self._inline_bytes

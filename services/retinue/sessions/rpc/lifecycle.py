@@ -4,20 +4,17 @@ from collections.abc import Sequence
 
 from retinue.api.sessions.v1 import sessions_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import Record, StateChange
-from retinue.core.workflows import SessionRef
 from retinue.runtime.tokens import Caller
-from retinue.sessions.dispatch import Dispatcher
 from retinue.sessions.domain import inputs, roots
 from retinue.sessions.rpc.intake import Intake, provenance
-from retinue.sessions.store import purges
 from retinue.sessions.store.journals import Journals
 
 Change = pb.AddKnowledgeRequest | pb.ClearSessionRequest
 
 
 class Lifecycle:
-    def __init__(self, journals: Journals, intake: Intake, dispatcher: Dispatcher) -> None:
-        self._journals, self._intake, self._dispatcher = journals, intake, dispatcher
+    def __init__(self, journals: Journals, intake: Intake) -> None:
+        self._journals, self._intake = journals, intake
 
     async def GetSession(self, request: pb.GetSessionRequest, caller: Caller) -> pb.GetSessionResponse:
         return pb.GetSessionResponse(session=await self._journals.get(caller.tenant, request.session))
@@ -43,17 +40,6 @@ class Lifecycle:
                 roots.require_idle(journal.root)
                 journal.append(Record(provenance=provenance(caller), state_change=StateChange(closed=True)))
         return pb.CloseSessionResponse(session=journal.root)
-
-    async def PurgeSession(self, request: pb.PurgeSessionRequest, caller: Caller) -> pb.PurgeSessionResponse:
-        erased = await purges.erased(self._journals.database, caller.tenant, request.session)
-        if erased is not None:
-            return pb.PurgeSessionResponse(id=request.session, erased=erased)
-        async with self._journals.open(caller.tenant, request.session) as journal:
-            roots.require_revision(journal.root, request)
-            roots.require_idle(journal.root)
-            await purges.seal(journal)
-        self._dispatcher.purged(SessionRef(caller.tenant, journal.root.id))
-        return pb.PurgeSessionResponse(id=journal.root.id)
 
     async def _change(self, request: Change, caller: Caller, records: Sequence[Record]) -> pb.Session:
         """Append the record, if there is one, once for its request id."""

@@ -5,11 +5,12 @@ import secrets
 from retinue.api.common.v1.parts_pb2 import ToolResult
 from retinue.api.sessions.v1 import sessions_pb2 as pb
 from retinue.core import results, scopes
-from retinue.core.ids import SESSION_PREFIX, derived_id
+from retinue.core.ids import derived_id
 from retinue.runtime.tokens import Caller
 from retinue.sessions.domain import inputs
 from retinue.sessions.domain.agents import check_options
-from retinue.sessions.domain.waits import CLIENT_TOOL, QUESTION, result
+from retinue.sessions.domain.children import require_top
+from retinue.sessions.domain.waits import CLIENT_TOOL, QUESTION
 from retinue.sessions.rpc.intake import Intake, provenance
 from retinue.sessions.store import inbox, signals, waits
 from retinue.sessions.store.journals import Journals
@@ -25,15 +26,13 @@ class Messages:
         if request.options.pre_approved:
             caller.require(scopes.APPROVALS)
         check_options(request.options)
-        session = request.session
-        # Content is held in the session's name, which must exist by then.
-        if not session.startswith(SESSION_PREFIX) or request.attachments or self._intake.is_large(request):
-            session = (await self._journals.get(caller.tenant, session)).id
+        root = await self._journals.get(caller.tenant, request.session)
+        require_top(root, "speak to it with MessageChild")
         message = inputs.user_message(
-            derived_id("msg_", session, request.request_id or secrets.token_hex()), request
+            derived_id("msg_", root.id, request.request_id or secrets.token_hex()), request
         )
-        await self._intake.accept(caller.tenant, session, [message], provenance(caller))
-        async with self._journals.open(caller.tenant, session) as journal:
+        await self._intake.accept_message(caller.tenant, root, message, provenance(caller))
+        async with self._journals.open(caller.tenant, root.id) as journal:
             return await inbox.submit(journal, message, request, self._max_waiting)
 
     async def CancelTurn(self, request: pb.CancelTurnRequest, caller: Caller) -> pb.CancelTurnResponse:
@@ -63,7 +62,6 @@ class Messages:
 
     async def _answer(self, caller: Caller, kind: str, wait_id: str, given: ToolResult) -> None:
         wait = await waits.get(self._journals.database, waits.Reach(caller.tenant), kind, wait_id)
-        record = result(wait.asked, given)
-        await self._intake.accept(wait.tenant, wait.session, [record], provenance(caller))
+        record = await self._intake.accept_result(wait, given, provenance(caller))
         async with self._journals.open(wait.tenant, wait.session) as journal:
             await waits.answer(journal, wait, record, inputs.digest(given))

@@ -6,8 +6,20 @@ the name afterwards. So among a tenant's rows and the installation's, the highes
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 
-from sqlalchemy import ColumnElement, LargeBinary, func, insert, literal, or_, select
+from sqlalchemy import (
+    ColumnElement,
+    DateTime,
+    Integer,
+    LargeBinary,
+    bindparam,
+    func,
+    insert,
+    literal,
+    or_,
+    select,
+)
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.api.sessions.v1.agents_pb2 import Agent
@@ -15,6 +27,7 @@ from retinue.core.definitions.documents import Document
 from retinue.core.errors import NotFound
 from retinue.core.flaws import nearest
 from retinue.runtime.database import Database
+from retinue.runtime.statements import Statement
 from retinue.runtime.tokens import ANY_TENANT
 from retinue.sessions.domain import revisions
 from retinue.sessions.domain.agents import BUILT_IN, name_and_pin
@@ -23,21 +36,34 @@ from retinue.sessions.store.tables import agents
 
 # The owner of what is installation-wide. No tenant can have this name.
 INSTALLATION = ANY_TENANT
+_NEWEST = Statement(
+    select(agents.c.body)
+    .where(
+        (agents.c.tenant == bindparam("tenant")) | (agents.c.tenant == INSTALLATION),
+        agents.c.name == bindparam("name"),
+        agents.c.revision == func.coalesce(bindparam("pin", type_=Integer), agents.c.revision),
+        agents.c.create_time <= func.coalesce(bindparam("as_of", type_=DateTime(True)), agents.c.create_time),
+    )
+    .order_by(agents.c.revision.desc())
+    .limit(1)
+)
 
 
-async def get(connection: AsyncConnection, tenant: str, reference: str) -> Agent:
+async def get(
+    connection: AsyncConnection, tenant: str, reference: str, as_of: datetime | None = None
+) -> Agent:
     """What a turn runs by, for `name` or `name@revision`."""
-    agent = await stored(connection, tenant, reference)
+    agent = await stored(connection, tenant, reference, as_of)
     agent.ClearField("written")
     return agent
 
 
-async def stored(connection: AsyncConnection, tenant: str, reference: str) -> Agent:
+async def stored(
+    connection: AsyncConnection, tenant: str, reference: str, as_of: datetime | None = None
+) -> Agent:
     name, pin = name_and_pin(reference)
-    query = select(agents.c.body).where(_seen_by(tenant)).filter_by(name=name)
-    query = query.filter_by(revision=pin) if pin else query.order_by(agents.c.revision.desc()).limit(1)
-    if body := await connection.scalar(query):
-        return Agent.FromString(body)
+    if row := await _NEWEST.first(connection, tenant=tenant, name=name, pin=pin, as_of=as_of):
+        return Agent.FromString(row.body)
     if name in BUILT_IN and not pin:
         return Agent.FromString(BUILT_IN[name].SerializeToString())
     known = await names(connection, tenant)

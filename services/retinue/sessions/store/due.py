@@ -23,7 +23,7 @@ async def turns(database: Database) -> Sequence[AnyRow]:
     pause = func.least(func.greatest((func.now() - turn.start_time) / 2, SOON), longest)
     facts = (turn.snapshot.is_not(None).label("begun"), restores.is_restored(tables.turns))
     return await _take(
-        database, tables.turns, pause, (turn.tenant, turn.session, turn.turn, turn.agent, *facts)
+        database, tables.turns, pause, (turn.tenant, turn.session, turn.turn, turn.agent, turn.parent, *facts)
     )
 
 

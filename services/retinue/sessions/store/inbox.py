@@ -38,14 +38,19 @@ _ACCEPT = Statement(
 )
 _START = Statement(
     insert(turns)
-    .values(OWN | given("turn", "agent", "first_seq", "trust", "options", "sender"))
+    .values(OWN | given("turn", "agent", "first_seq", "trust", "options", "sender", "parent"))
     .values(check_time=func.now() + FIRST_CHECK, origin=restores.THIS_DATABASE)
 )
 
 
 async def submit(
-    journal: Journal, message: Record, request: pb.SubmitMessageRequest, max_waiting: int
+    journal: Journal,
+    message: Record,
+    request: pb.SubmitMessageRequest,
+    max_waiting: int,
+    options: bytes = b"",
 ) -> pb.SubmitMessageResponse:
+    """`options` are for a message that must wait, in place of the request's."""
     if earlier := await earlier_answer(journal, message, request):
         return earlier
     root = journal.root
@@ -56,9 +61,12 @@ async def submit(
     response, row = _receipt(journal, message, request)
     if root.active_turn:
         row["mode"] = await _meet_running_turn(journal, message, request.when_busy, max_waiting)
-        row |= {"record": message.SerializeToString(), "options": request.options.SerializeToString()}
+        row |= {
+            "record": message.SerializeToString(),
+            "options": options or request.options.SerializeToString(),
+        }
     else:
-        await _start_turn(journal, message, request.options)
+        await start_turn(journal, message, request.options)
         response.turn = root.active_turn
     await _ACCEPT.run(journal.tx, **row, response=response.SerializeToString())
     return response
@@ -91,7 +99,7 @@ async def start_next(journal: Journal) -> None:
             sender = Provenance(trust=message.provenance.trust)
             journal.append(Record(turn=message.turn, provenance=sender, turn_ended=endings.RESTORED))
         else:
-            await _start_turn(journal, message, options)
+            await start_turn(journal, message, options)
 
 
 async def take_steering(journal: Journal, step: int) -> None:
@@ -120,15 +128,19 @@ async def _meet_running_turn(
 def _open_turn(journal: Journal, message: Record, options: pb.TurnOptions) -> None:
     root, trust = journal.root, message.provenance.trust
     message.turn = root.last_turn + 1
-    started = TurnStarted(agent=root.agent, interactive=options.interactive)
+    started = TurnStarted(agent=roots.speaker(root), interactive=options.interactive)
     journal.append(Record(turn=message.turn, provenance=Provenance(trust=trust), turn_started=started))
     journal.append(message)
 
 
-async def _start_turn(journal: Journal, message: Record, options: pb.TurnOptions) -> None:
+async def start_turn(journal: Journal, message: Record, options: pb.TurnOptions) -> None:
     _open_turn(journal, message, options)
     row = dict(
-        turn=message.turn, agent=journal.root.agent, first_seq=message.seq - 1, trust=message.provenance.trust
+        turn=message.turn,
+        agent=roots.speaker(journal.root),
+        parent=journal.root.parent,
+        first_seq=message.seq - 1,
+        trust=message.provenance.trust,
     )
     row |= dict(options=options.SerializeToString(), sender=message.provenance.SerializeToString())
     await _START.run(journal.tx, **journal.key, **row)

@@ -1,7 +1,7 @@
 """Reading sessions, and appending to one together with the change to its root."""
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, timedelta
 from typing import Any
@@ -21,7 +21,7 @@ from retinue.runtime.database import Database
 from retinue.runtime.paging import page
 from retinue.runtime.settings import Settings
 from retinue.runtime.statements import Statement, given, insert_columns
-from retinue.sessions.domain import inputs
+from retinue.sessions.domain import children, inputs
 from retinue.sessions.domain.keys import BOOKENDS, key_of
 from retinue.sessions.domain.roots import advance
 from retinue.sessions.domain.waits import NOUNS
@@ -32,8 +32,17 @@ PAGE_BYTES = 2 * 2**20
 PAGE_RECORDS = 1000
 ANNOUNCED = ("turn_ended", *NOUNS)
 ANNOUNCE_AGAIN = timedelta(seconds=2)
-_MOVING = ("status", "generation", "active_turn", "last_turn", "head_seq", "revision", "context_revision")
-_FIXED = ("id", "agent", "type", "workspace", "time_zone", "channel_type", "chat_id")
+_MOVING = (
+    "status",
+    "generation",
+    "active_turn",
+    "last_turn",
+    "head_seq",
+    "revision",
+    "context_revision",
+    "handed_to",
+)
+_FIXED = ("id", "agent", "type", "workspace", "time_zone", "channel_type", "chat_id", "parent")
 AnyRow = Row[*tuple[Any, ...]]
 
 _NAMED = {
@@ -88,6 +97,9 @@ class Journal:
     signals: list[AnyRow] = field(default_factory=list)
     """The signals that it owes."""
     unwritten: list[dict[str, Any]] = field(default_factory=list)
+    for_parent: list[Record] = field(default_factory=list)
+    above: "Journal | None" = None
+    """The parent's journal, once this transaction has locked it too."""
 
     @property
     def key(self) -> dict[str, Any]:
@@ -105,6 +117,19 @@ class Journal:
                 add_usage(self.spent.setdefault(call.model or "unknown", Usage()), call.usage)
         if self.announces and kind_of(record) in ANNOUNCED:
             self.announced.append(record.seq)
+        self.pass_up(record)
+
+    def pass_up(self, record: Record) -> None:
+        if self.root.parent and (shown := children.passed_up(self.root, record)):
+            self.for_parent.append(shown)
+
+    async def parent(self) -> "Journal":
+        """Locks are taken from a child upwards, never downwards."""
+        self.above = self.above or await _locked(self.tx, self.tenant, self.root.parent, self.settings)
+        return self.above
+
+    async def top(self) -> "Journal":
+        return await (await self.parent()).top() if self.root.parent else self
 
     async def keyed(self, keys: Sequence[str]) -> dict[str, Record]:
         rows = await _KEYED.all(self.tx, **self.key, keys=list(keys))
@@ -117,7 +142,6 @@ class Journal:
 class Journals:
     def __init__(self, database: Database, settings: Settings) -> None:
         self.database, self.settings = database, settings
-        self._announces_all = bool(settings.contacts.event_url)
         self.after_commit: list[Callable[[Journal], None]] = []
 
     async def get(self, tenant: str, name: str) -> pb.Session:
@@ -125,7 +149,8 @@ class Journals:
             return await _root(connection, _FIND, tenant, name)
 
     async def list(self, tenant: str, request: pb.ListSessionsRequest) -> pb.ListSessionsResponse:
-        query = select(roots).filter_by(tenant=tenant)
+        parent = request.parent and (await self.get(tenant, request.parent)).id
+        query = select(roots).filter_by(tenant=tenant, parent=parent)
         if request.status:
             query = query.filter_by(status=request.status)
         if request.agent:
@@ -183,7 +208,11 @@ class Journals:
             row |= dict(
                 tenant=tenant, name=root.name or None, labels=dict(root.labels), request_digest=request_digest
             )
-            row["shared"] = is_shared(root.labels)
+            details = pb.Session(errand=root.errand if root.parent else None, filters=root.filters)
+            row |= dict(shared=is_shared(root.labels), details=details.SerializeToString() or None)
+            if root.parent:
+                # So that a purge of the parent either refuses this child or finds it.
+                await journal.parent()
             made = (await tx.execute(insert(roots).on_conflict_do_nothing().returning(roots), row)).first()
             if made and await tx.scalar(select(tombstones.c.session).filter_by(**journal.key)):
                 raise FailedPrecondition("the session that this request_id made was purged", "SESSION_PURGED")
@@ -202,22 +231,41 @@ class Journals:
     @asynccontextmanager
     async def open(self, tenant: str, name: str) -> AsyncIterator[Journal]:
         async with self.database.transaction() as tx:
-            root = await _root(tx, _LOCK, tenant, name)
-            journal = Journal(tx, tenant, root, self.settings, self._announces_all or bool(root.channel_type))
-            seen = journal.root.revision
+            journal = await _locked(tx, tenant, name, self.settings)
             yield journal
-            if journal.unwritten or journal.accepted:
-                await _write(journal, seen)
-        for listener in self.after_commit:
-            listener(journal)
+            family = [each async for each in _passing_up(journal)]
+            for each in family:
+                if each.unwritten or each.accepted:
+                    await _write(each)
+        for each in family:
+            for listener in self.after_commit:
+                listener(each)
 
 
-async def _write(journal: Journal, seen: int) -> None:
+async def _locked(tx: AsyncConnection, tenant: str, name: str, settings: Settings) -> Journal:
+    root = await _root(tx, _LOCK, tenant, name)
+    announces = bool(settings.contacts.event_url or root.channel_type) and not root.parent
+    return Journal(tx, tenant, root, settings, announces)
+
+
+async def _passing_up(journal: Journal | None) -> AsyncIterator[Journal]:
+    """The journal and each locked ancestor, which shows what concerns it while its turn lasts."""
+    while journal:
+        yield journal
+        with suppress(NotFound):
+            if journal.for_parent and (await journal.parent()).root.active_turn == journal.root.errand.turn:
+                for record in journal.for_parent:
+                    (await journal.parent()).append(record)
+        journal = journal.above
+
+
+async def _write(journal: Journal) -> None:
     root = journal.root
     if journal.unwritten:
         root.update_time.GetCurrentTime()
     values = {name: getattr(root, name) for name in _MOVING} | _new_records(journal)
-    values |= usage.to_add(journal.accepted, journal.spent) | journal.key
+    values |= usage.to_add(root.errand.top_session or root.id, journal.accepted, journal.spent) | journal.key
+    seen = root.revision - len(journal.unwritten)
     if not await _WRITE.run(journal.tx, seen=seen, update_time=root.update_time.ToDatetime(UTC), **values):
         raise Aborted(f"the session {root.id} changed under this call", "STALE_REVISION")
     if journal.announced:
@@ -244,7 +292,9 @@ async def _root(
 
 def _described(row: AnyRow) -> pb.Session:
     fields = (*_FIXED, *_MOVING, "name", "labels", "create_time", "update_time")
-    return pb.Session(**{name: getattr(row, name) for name in fields})
+    root = pb.Session(**{name: getattr(row, name) for name in fields})
+    root.MergeFromString(row.details or b"")
+    return root
 
 
 def _name_taken(name: str) -> AlreadyExists:

@@ -8,6 +8,7 @@ from retinue.api.sessions.v1.journal_pb2 import Provenance, Record
 from retinue.runtime import traces
 from retinue.runtime.database import Database
 from retinue.sessions.domain.keys import key_of
+from retinue.sessions.store.children import has_running_child
 from retinue.sessions.store.tables import inbox, records, roots, turns, waits
 
 
@@ -38,7 +39,7 @@ async def survey(database: Database) -> dict[str, float]:
         func.count().filter(is_waiting).label("waiting"),
         select(func.count()).where(inbox.c.record.is_not(None)).scalar_subquery().label("queued"),
         _oldest(turns.c.start_time, ~is_begun).label("queue_age"),
-        _oldest(roots.c.update_time, is_begun & ~is_waiting).label("silence"),
+        _oldest(roots.c.update_time, is_begun & ~is_waiting & ~has_running_child()).label("silence"),
     ).join_from(turns, roots, (roots.c.tenant == turns.c.tenant) & (roots.c.id == turns.c.session))
     async with database.connection() as connection:
         found = (await connection.execute(query)).mappings().one()

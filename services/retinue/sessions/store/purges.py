@@ -11,7 +11,7 @@ from retinue.sessions.store.tables import metadata, roots, tombstones, usage
 async def seal(journal: Journal) -> None:
     """Every write locks the root first, so none can follow this."""
     await journal.tx.execute(delete(roots).filter_by(tenant=journal.tenant, id=journal.root.id))
-    await journal.tx.execute(insert(tombstones), journal.key)
+    await journal.tx.execute(insert(tombstones), journal.key | {"parent": journal.root.parent})
 
 
 async def erased(database: Database, tenant: str, session: str) -> bool | None:

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from datetime import timedelta
 
-from sqlalchemy import func, select, update
+from sqlalchemy import case, func, select, update
 
 from retinue.api.sessions.v1 import operations_pb2 as pb
 from retinue.runtime.database import Database
 from retinue.runtime.paging import page
+from retinue.sessions.store.children import has_running_child
 from retinue.sessions.store.tables import roots, turns, waits
 
 
@@ -20,7 +21,9 @@ async def listed(
         waits.c.session == turns.c.session,
         waits.c.deadline.is_not(None),
     )
-    awaited = select(waits.c.kind).where(*own).limit(1).scalar_subquery()
+    awaited = func.coalesce(
+        select(waits.c.kind).where(*own).limit(1).scalar_subquery(), case((has_running_child(), "child"))
+    )
     query = select(
         *(turns.c[name] for name in ("tenant", "session", "turn", "agent", "step", "start_time")),
         roots.c.ordinal,

@@ -40,6 +40,11 @@ def _ordinal() -> Column[int]:
     return Column("ordinal", BigInteger, Identity(), nullable=False)
 
 
+def _parent() -> Column[str]:
+    """For a child session: the one that it works for."""
+    return Column("parent", Text, nullable=False, server_default="")
+
+
 def _origin() -> Column[str]:
     """The database that took the row, which tells what was restored. Unset counts as this one."""
     return Column("origin", Text)
@@ -59,6 +64,10 @@ roots = Table(
         for name in ("agent", "workspace", "time_zone", "channel_type", "chat_id")
     ),
     Column("shared", Boolean, nullable=False),
+    _parent(),
+    Column("handed_to", Text, nullable=False, server_default=""),
+    # A Session with only its errand and its filters.
+    Column("details", LargeBinary),
     *(
         Column(name, Integer, nullable=False)
         for name in ("type", "status", "generation", "active_turn", "last_turn")
@@ -67,9 +76,9 @@ roots = Table(
     time_column("create_time"),
     time_column("update_time"),
     Index("roots_by_name", "tenant", "name", unique=True),
-    Index("roots_in_order", "tenant", "ordinal"),
-    Index("roots_by_status", "tenant", "status", "ordinal"),
-    Index("roots_by_agent", "tenant", text(AGENT_NAME), "ordinal"),
+    Index("roots_in_order", "tenant", "parent", "ordinal"),
+    Index("roots_by_status", "tenant", "parent", "status", "ordinal"),
+    Index("roots_by_agent", "tenant", "parent", text(AGENT_NAME), "ordinal"),
     Index("roots_by_labels", "labels", postgresql_using="gin", postgresql_ops={"labels": "jsonb_path_ops"}),
     Index(
         "roots_by_chat",
@@ -131,8 +140,10 @@ turns = Table(
     ),
     Column("cancel_reason", Text, nullable=False, server_default=""),
     _origin(),
+    _parent(),
     time_column("start_time"),
     time_column("check_time"),
+    Index("turns_by_parent", "tenant", "parent"),
     Index("turns_due", "check_time"),
 )
 
@@ -149,6 +160,10 @@ waits = Table(
     # Cleared when the wait is over.
     Column("deadline", DateTime(timezone=True)),
     Column("answer_digest", LargeBinary),
+    # For a child's wait: the session at the top, and its turn.
+    Column("top_session", Text),
+    Column("top_turn", Integer),
+    Index("waits_by_top", "tenant", "top_session", postgresql_where=text("deadline IS NOT NULL")),
     Index("waits_by_session", "tenant", "session"),
     Index("waits_open", "deadline", postgresql_where=text("deadline IS NOT NULL")),
 )
@@ -181,6 +196,7 @@ tombstones = Table(
     metadata,
     *_session_key(),
     Column("erased", Boolean, nullable=False, server_default="false"),
+    _parent(),
     time_column("check_time"),
     Index("tombstones_due", "check_time", postgresql_where=text("NOT erased")),
 )

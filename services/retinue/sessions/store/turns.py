@@ -7,18 +7,20 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.api.common.v1.parts_pb2 import ToolResult, Usage
 from retinue.api.sessions.v1 import turns_pb2 as pb
-from retinue.api.sessions.v1.journal_pb2 import Provenance, Record, TurnEnded
+from retinue.api.sessions.v1.journal_pb2 import Provenance, Record, StateChange, TurnEnded
+from retinue.core import filters
 from retinue.core.errors import Aborted
 from retinue.core.records import add_usage
 from retinue.runtime.statements import Statement, given
 from retinue.sessions.domain import endings, quotas
 from retinue.sessions.domain.keys import key_of
+from retinue.sessions.domain.roots import speaker
 from retinue.sessions.store import inbox, plans, waits
 from retinue.sessions.store.journals import AnyRow, Journal
 from retinue.sessions.store.tables import OWN, records, roots, turns
 
 _step, _own = bindparam("step", type_=Integer), update(turns).filter_by(**OWN)
-_DESCRIBE = Statement(select(turns).filter_by(**OWN))
+_DESCRIBE = Statement(select(turns, func.clock_timestamp().label("now")).filter_by(**OWN))
 _BEGIN = Statement(
     _own.filter_by(**given("turn"))
     .values(snapshot=func.coalesce(turns.c.snapshot, bindparam("proposed")))
@@ -58,6 +60,12 @@ async def sender_of(journal: Journal) -> Provenance:
     return Provenance.FromString((await describe(journal)).sender)
 
 
+async def snapshot_of(connection: AsyncConnection, tenant: str, session: str) -> pb.TurnSnapshot:
+    """Empty if no turn has begun."""
+    row = await _DESCRIBE.first(connection, tenant=tenant, session=session)
+    return pb.TurnSnapshot.FromString((row and row.snapshot) or b"")
+
+
 async def begin(
     connection: AsyncConnection, tenant: str, request: pb.BeginTurnRequest
 ) -> pb.TurnSnapshot | None:
@@ -76,9 +84,12 @@ async def begin_plain_step(
     return pb.BeginStepResponse(attempt=row.attempt, head_seq=row.head_seq) if row else None
 
 
-async def begin_step(journal: Journal, step: int) -> pb.BeginStepResponse:
-    # A turn's first call is always made, since its message was accepted.
-    used_up = step > 1 and await plans.used_up(journal.tx, journal.tenant, journal.settings)
+async def begin_step(journal: Journal, request: pb.BeginStepRequest) -> pb.BeginStepResponse:
+    step = request.step
+    # A caller's message was accepted, so the first call of its turn is always made.
+    used_up = (step > 1 or journal.root.parent) and await plans.used_up(
+        journal.tx, journal.tenant, journal.settings
+    )
     if used_up and (await describe(journal)).replied_step < step:
         return pb.BeginStepResponse(
             head_seq=journal.root.head_seq, out_of_tokens=True, out_of_cost=used_up == quotas.COST
@@ -87,7 +98,8 @@ async def begin_step(journal: Journal, step: int) -> pb.BeginStepResponse:
     if begun is None:
         cancel_reason = (await describe(journal)).cancel_reason
         return pb.BeginStepResponse(head_seq=journal.root.head_seq, cancel_reason=cancel_reason)
-    await inbox.take_steering(journal, step)
+    if not request.leaves_steering:
+        await inbox.take_steering(journal, step)
     return pb.BeginStepResponse(attempt=begun.attempt, head_seq=journal.root.head_seq)
 
 
@@ -109,11 +121,25 @@ async def append(journal: Journal, sent: Sequence[Record]) -> list[Record]:
     return new
 
 
+async def hand_over(journal: Journal, snapshot: pb.TurnSnapshot) -> None:
+    journal.root.handed_to = snapshot.agent.name
+    change = dict(agent=speaker(journal.root), snapshot=snapshot.SerializeToString())
+    await journal.tx.execute(update(turns).filter_by(**journal.key).values(change))
+
+
+async def ends_of(journal: Journal, numbers: Sequence[int]) -> list[TurnEnded]:
+    keys = [key_of(Record(turn=number, turn_ended=TurnEnded())) for number in numbers]
+    found = await journal.keyed(keys)
+    return [found[key].turn_ended for key in keys]
+
+
 async def records_of(journal: Journal) -> list[Record]:
     return await journal.since((await describe(journal)).first_seq)
 
 
 async def end(journal: Journal, ended: TurnEnded, known: Mapping[int, ToolResult]) -> None:
+    if known and filters.of_results(await snapshot_of(journal.tx, **journal.key)):
+        known = endings.unfiltered(known)
     turn = await _END.first(journal.tx, **journal.key)
     own = await journal.since(turn.first_seq)
     await waits.close_all(journal, own)
@@ -123,6 +149,8 @@ async def end(journal: Journal, ended: TurnEnded, known: Mapping[int, ToolResult
         record.provenance.trust = turn.trust
         journal.append(record)
     await inbox.start_next(journal)
+    if journal.root.parent and not journal.root.active_turn:
+        journal.append(Record(provenance=Provenance(trust=turn.trust), state_change=StateChange(closed=True)))
 
 
 def _require_latest(turn: AnyRow, record: Record) -> None:

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from datetime import UTC, date, datetime, timedelta
 
-from sqlalchemy import delete, func, select, tuple_, update
+from sqlalchemy import bindparam, delete, func, select, tuple_, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.api.common.v1.parts_pb2 import Usage
 from retinue.api.sessions.v1 import tenants_pb2 as pb
+from retinue.api.sessions.v1.sessions_pb2 import Session
 from retinue.api.sessions.v1.turns_pb2 import RecordUsageRequest
 from retinue.core.costs import TOKENS, rounded, tokens_in
 from retinue.core.errors import InvalidArgument, NotFound
@@ -16,23 +17,24 @@ from retinue.core.ids import SESSION_PREFIX
 from retinue.core.records import add_usage
 from retinue.runtime.statements import Statement, given, insert_columns
 from retinue.sessions.domain.quotas import Spent
-from retinue.sessions.store.tables import OWN, roots, tombstones, turns, usage, usage_keys
+from retinue.sessions.store.tables import roots, tombstones, turns, usage, usage_keys
 
 MAX_ROWS = 10_000
 KEYS_KEPT = timedelta(days=1)
 _COUNTS = ("turns", *TOKENS, "cost", "priced_tokens")
-_rows = insert_columns(usage, OWN | given("day"), "model", *_COUNTS)
+_rows = insert_columns(usage, given("tenant", "day") | {"session": bindparam("account")}, "model", *_COUNTS)
 ADD = _rows.on_conflict_do_update(
     index_elements=usage.primary_key, set_={name: usage.c[name] + _rows.excluded[name] for name in _COUNTS}
 )
 _ADD = Statement(ADD)
 
 
-def to_add(accepted: int, by_model: Mapping[str, Usage]) -> dict[str, object]:
+def to_add(account: str, accepted: int, by_model: Mapping[str, Usage]) -> dict[str, object]:
     """The values for ADD. Accepted messages are counted under no model."""
     used = {"": Usage(), **by_model} if accepted else by_model
     lists = {f"usage_{name}": [getattr(each, name) for each in used.values()] for name in (*TOKENS, "cost")}
     return dict(
+        account=account,
         day=_today(),
         usage_model=list(used),
         usage_turns=[0 if model else accepted for model in used],
@@ -53,14 +55,16 @@ async def record(tx: AsyncConnection, tenant: str, call: RecordUsageRequest) -> 
         total = Usage.FromString(turn.side_usage or b"")
         add_usage(total, call.usage)
         await tx.execute(update(turns).filter_by(**own).values(side_usage=total.SerializeToString()))
-    await _ADD.run(tx, **own, **to_add(0, {call.model: call.usage}))
+    details = await tx.scalar(select(roots.c.details).filter_by(tenant=tenant, id=call.session))
+    account = Session.FromString(details or b"").errand.top_session or call.session
+    await _ADD.run(tx, tenant=tenant, **to_add(account, 0, {call.model: call.usage}))
     key = usage_keys.c.tenant, usage_keys.c.key
     old = select(*key).where(usage_keys.c.day < _today() - KEYS_KEPT).limit(100)
     await tx.execute(delete(usage_keys).where(tuple_(*key).in_(old.with_for_update(skip_locked=True))))
 
 
 async def spent_today(tx: AsyncConnection, tenant: str, unpriced_token: float) -> Spent:
-    running = select(func.count()).select_from(turns).filter_by(tenant=tenant).scalar_subquery()
+    running = select(func.count()).select_from(turns).filter_by(tenant=tenant, parent="").scalar_subquery()
     counts = usage.c.turns, usage.c.input_tokens + usage.c.output_tokens, usage.c.priced_tokens, usage.c.cost
     query = select(*(func.coalesce(func.sum(each), 0) for each in counts), running)
     found = await tx.execute(query.where(usage.c.tenant == tenant, usage.c.day == _today()))

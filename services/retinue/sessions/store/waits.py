@@ -6,6 +6,7 @@ from datetime import UTC
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, false, func, insert, select, update
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.api.sessions.v1.approvals_pb2 import Approval, ListApprovalsRequest, ListApprovalsResponse
 from retinue.api.sessions.v1.journal_pb2 import Record
@@ -14,6 +15,7 @@ from retinue.core.records import kind_of
 from retinue.core.workflows import ANSWERED_SIGNAL, call_place
 from retinue.runtime.database import Database
 from retinue.runtime.paging import page
+from retinue.sessions.domain.children import wait_over
 from retinue.sessions.domain.waits import APPROVAL, NOUNS, QUESTION, asked_in
 from retinue.sessions.store import signals
 from retinue.sessions.store.journals import AnyRow, Journal
@@ -46,12 +48,16 @@ async def open_for(journal: Journal, record: Record) -> None:
     if asked := asked_in(record):
         row = dict(id=asked.id, seq=record.seq, kind=kind_of(record), deadline=asked.deadline.ToDatetime(UTC))
         row["approver_scope"] = record.approval_asked.approver_scope
+        if journal.root.parent:
+            row |= dict(top_session=journal.root.errand.top_session, top_turn=journal.root.errand.top_turn)
         await journal.tx.execute(insert(waits), journal.key | row)
 
 
 async def close_all(journal: Journal, turn_records: Sequence[Record]) -> None:
     if any(map(asked_in, turn_records)):
-        await journal.tx.execute(update(waits).filter_by(**journal.key).where(_OPEN).values(deadline=None))
+        closing = update(waits).filter_by(**journal.key).where(_OPEN).values(deadline=None)
+        for name in await journal.tx.scalars(closing.returning(waits.c.id)):
+            journal.pass_up(wait_over(name, turn_records[0]))
 
 
 async def get(database: Database, reach: Reach, kind: str, wait_id: str) -> Wait:
@@ -63,10 +69,11 @@ async def get(database: Database, reach: Reach, kind: str, wait_id: str) -> Wait
     return _wait(row)
 
 
-async def open_question(journal: Journal) -> Wait | None:
-    own = (waits.c.tenant == journal.tenant, waits.c.session == journal.root.id)
+async def open_question(connection: AsyncConnection, tenant: str, session: str) -> Wait | None:
+    """The oldest, of the session or its children."""
+    own = (waits.c.tenant == tenant, _shown_in(session))
     query = _with_records().where(*own, _OPEN, waits.c.kind == QUESTION).order_by(waits.c.ordinal).limit(1)
-    row = (await journal.tx.execute(query)).first()
+    row = (await connection.execute(query)).first()
     return _wait(row) if row else None
 
 
@@ -78,6 +85,8 @@ async def answer(journal: Journal, wait: Wait, record: Record, digest: bytes) ->
     )
     if closed.rowcount:
         journal.append(record)
+        if record.HasField("tool_result"):
+            journal.pass_up(wait_over(wait.id, record))
         await signals.owe(journal, ANSWERED_SIGNAL, call_place(record.step, record.position))
     elif await journal.tx.scalar(select(waits.c.answer_digest).where(*this)) != digest:
         message = f"the {NOUNS[kind_of(wait.asked)]} {wait.id} is over: it was answered, expired or cancelled"
@@ -95,16 +104,24 @@ async def list_approvals(
 ) -> ListApprovalsResponse:
     query = _with_records().where(_OPEN, waits.c.kind == APPROVAL, reach.condition())
     if session:
-        query = query.where(waits.c.session == session)
+        query = query.where(_shown_in(session))
     async with database.connection() as connection:
         rows, token = await page(connection, query, waits.c.ordinal, request, newest_first=False)
     approvals = (
         Approval(
-            tenant=wait.tenant, session=wait.session, turn=wait.asked.turn, asked=wait.asked.approval_asked
+            tenant=wait.tenant,
+            session=row.top_session or wait.session,
+            turn=row.top_turn or wait.asked.turn,
+            asked=wait.asked.approval_asked,
+            child=row.top_session and wait.session,
         )
-        for wait in map(_wait, rows)
+        for row, wait in zip(rows, map(_wait, rows), strict=True)
     )
     return ListApprovalsResponse(approvals=approvals, next_page_token=token)
+
+
+def _shown_in(session: str) -> ColumnElement[bool]:
+    return (waits.c.session == session) | (waits.c.top_session == session)
 
 
 def _with_records() -> Select[*tuple[Any, ...]]:

@@ -94,6 +94,7 @@ class Assembly:
         manifest.turn, manifest.step, manifest.attempt = place.ref.turn, place.step, place.attempt
         manifest.model, manifest.preset, manifest.policy = model.name, model.preset, agent.context.policy
         manifest.model_settings.CopyFrom(draft.settings)
+        manifest.uncached = agent.HasField("caching") and not agent.caching
         request = timed(turn, request_of(manifest, texts, turn.transcript.shown()))
         manifest.request_digest = hashlib.sha256(model.body(request)).hexdigest()
         sent = (
@@ -121,7 +122,8 @@ class Assembly:
             with contextlib.suppress(NotFound):
                 request = GetManifestRequest(session=facts.session, turn=facts.turn)
                 last = await turn.peers.manifests(facts.tenant).GetManifest(request)
-                standing = blocks.standing_in(last.manifest, last.texts)
+                is_same_agent = last.manifest.step > turn.log.handoff_step
+                standing = blocks.standing_in(last.manifest, last.texts) if is_same_agent else []
         anchor = turn.transcript.entries[-1].seq if turn.transcript.entries else 0
         made: list[Block] = []
 

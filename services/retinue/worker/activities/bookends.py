@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from retinue.api.common.v1.parts_pb2 import Text
 from retinue.api.contacts.v1.admission_pb2 import DescribeSenderRequest
-from retinue.api.execution.v1.execution_pb2 import CloseTurnRequest, ListToolsRequest
+from retinue.api.execution.v1.execution_pb2 import CloseTurnRequest
 from retinue.api.execution.v1.history_pb2 import Commit
 from retinue.api.sessions.v1 import turns_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import TurnEnded, TurnStatus
@@ -15,33 +15,31 @@ from retinue.core.workflows import CommitRef, TurnRef
 from retinue.runtime.settings import Settings
 from retinue.worker.activities.journals import Journals
 from retinue.worker.activities.models import Models
+from retinue.worker.activities.snapshots import Snapshots
 from retinue.worker.activities.turn_commits import TurnCommits
 from retinue.worker.domain import channels, replies
-from retinue.worker.domain.memory.audience import audience_of, may_read
-from retinue.worker.domain.signatures import CANCELLED, COMPLETED, End, Ended, Ending, Terms
-from retinue.worker.domain.snapshots import models_of, snapshot_of
+from retinue.worker.domain.signatures import CANCELLED, COMPLETED, PARENT_ENDED, End, Ended, Ending, Terms
+from retinue.worker.domain.snapshots import terms_of
 
 
 class Bookends:
-    def __init__(self, peers: Peers, journals: Journals, models: Models, settings: Settings) -> None:
-        self._peers, self._journals, self._models, self._settings = peers, journals, models, settings
+    def __init__(
+        self, peers: Peers, journals: Journals, snapshots: Snapshots, models: Models, settings: Settings
+    ) -> None:
+        self._peers, self._journals, self._snapshots, self._settings = peers, journals, snapshots, settings
         self._commits = TurnCommits(settings.commits, models)
 
     async def begin(self, ref: TurnRef) -> Terms:
-        turns, key = self._peers.turns(ref.tenant), pb.TurnKey(session=ref.session, turn=ref.turn)
-        described = await turns.DescribeTurn(pb.DescribeTurnRequest(key=key))
-        request = ListToolsRequest(workspace=described.session.workspace, agent=described.agent.name)
-        offered = await self._peers.execution(ref.tenant).ListTools(request)
-        transcript = await self._journals.transcript(ref, described.session.head_seq)
-        recalls = self._settings.memory.enabled and may_read(
-            audience_of(ref, transcript, described.session.labels)
-        )
-        proposed = snapshot_of(described, offered, self._settings, self._models.default(), recalls=recalls)
-        ending = await self._meet_sender(ref, proposed) if proposed.sender.contact_channel else None
-        snapshot = (await turns.BeginTurn(pb.BeginTurnRequest(key=key, snapshot=proposed))).snapshot
+        described = await self._snapshots.describe(ref)
+        proposed = await self._snapshots.make(ref, described)
+        is_orphan = described.session.parent and not described.HasField("parent")
+        ending = Ending(CANCELLED, PARENT_ENDED) if is_orphan else None
+        if proposed.sender.contact_channel:
+            ending = await self._meet_sender(ref, proposed)
+        request = pb.BeginTurnRequest(key=pb.TurnKey(session=ref.session, turn=ref.turn), snapshot=proposed)
+        snapshot = (await self._peers.turns(ref.tenant).BeginTurn(request)).snapshot
         self._journals.remember(ref, snapshot)
-        limits = snapshot.agent.limits
-        return Terms(len(models_of(snapshot)), limits.wall_seconds, limits.retry_seconds, ending)
+        return terms_of(snapshot, ending)
 
     async def end(self, end: End) -> Ended:
         ended = Ended()

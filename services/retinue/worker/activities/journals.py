@@ -72,10 +72,12 @@ class OpenTurn:
                 self._fold(page.records)
                 head = page.head_seq
 
-    async def append(self, step: int, records: Sequence[Record], position: int = 0) -> None:
+    async def append(
+        self, step: int, records: Sequence[Record], position: int = 0, snapshot: TurnSnapshot | None = None
+    ) -> None:
         for record in records:
             record.step, record.position = step, position
-        request = AppendRecordsRequest(key=self.key, records=records)
+        request = AppendRecordsRequest(key=self.key, records=records, snapshot=snapshot)
         appended = await self.peers.turns(self.ref.tenant).AppendRecords(request)
         self._fold(appended.records)
         await self.catch_up(appended.head_seq)
@@ -112,12 +114,11 @@ class Journals:
 
     async def open(self, ref: TurnRef, head: int | None) -> OpenTurn:
         copy = self._copy(ref)
-        memo = copy.memo
-        if memo is None or memo.number != ref.turn:
-            request = DescribeTurnRequest(key=TurnKey(session=ref.session, turn=ref.turn))
-            memo = self.remember(ref, (await self._peers.turns(ref.tenant).DescribeTurn(request)).snapshot)
+        memo = copy.memo if copy.memo and copy.memo.number == ref.turn else await self._fetch(ref)
         turn = OpenTurn(self._peers, ref, copy, memo)
         await turn.catch_up(head)
+        if copy.transcript.turn.handoffs > memo.snapshot.handoffs:
+            return OpenTurn(self._peers, ref, copy, await self._fetch(ref))
         return turn
 
     async def transcript(self, ref: TurnRef, head: int) -> Transcript:
@@ -143,6 +144,10 @@ class Journals:
                 break
             excess -= _COPIES * copy.transcript.size
             del self._copies[key]
+
+    async def _fetch(self, ref: TurnRef) -> TurnMemo:
+        request = DescribeTurnRequest(key=TurnKey(session=ref.session, turn=ref.turn))
+        return self.remember(ref, (await self._peers.turns(ref.tenant).DescribeTurn(request)).snapshot)
 
     def _copy(self, ref: TurnRef) -> _Copy:
         key = (ref.tenant, ref.session)

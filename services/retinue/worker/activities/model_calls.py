@@ -9,14 +9,15 @@ from temporalio import activity
 
 from retinue.api.common.v1.parts_pb2 import STOP_REASON_CANCELLED
 from retinue.api.sessions.v1.journal_pb2 import AssistantMessage, ModelFailed, Record
-from retinue.api.sessions.v1.turns_pb2 import BeginStepRequest
 from retinue.core.records import text_part
 from retinue.models.model import Failure, FailureKind, Model, Reply
+from retinue.worker.activities.agent_model import AgentModel
 from retinue.worker.activities.assembly import Assembled, Assembly, Draft
 from retinue.worker.activities.deltas import Deltas
 from retinue.worker.activities.journals import Journals, OpenTurn
 from retinue.worker.activities.models import Models
 from retinue.worker.activities.plugins import CannotAssemble
+from retinue.worker.activities.steps import begin_step
 from retinue.worker.domain import replies
 from retinue.worker.domain import signatures as do
 from retinue.worker.domain.context import compaction, overflow
@@ -35,16 +36,10 @@ class ModelCalls:
             ending := replies.limit_reached(turn.snapshot, turn.log, place.step)
         ):
             return Step(place.head, ending=ending)
-        begun = await turn.peers.turns(place.ref.tenant).BeginStep(
-            BeginStepRequest(key=turn.key, step=place.step)
-        )
-        if begun.cancel_reason:
-            return Step(begun.head_seq, ending=Ending(do.CANCELLED, begun.cancel_reason))
-        if begun.out_of_tokens:
-            quota = "cost_quota" if begun.out_of_cost else "token_quota"
-            return Step(begun.head_seq, ending=Ending(do.LIMIT_REACHED, quota))
-        await turn.catch_up(begun.head_seq)
-        if begun.attempt and (obstacle := await self._attempt(turn, replace(place, attempt=begun.attempt))):
+        begun = await begin_step(turn, place)
+        if isinstance(begun, Step):
+            return begun
+        if begun.attempt and (obstacle := await self._attempt(turn, begun)):
             return obstacle
         following, reply = replies.after_reply(turn.snapshot, turn.log), turn.log.reply.assistant_message
         step = Step(
@@ -78,7 +73,7 @@ class ModelCalls:
             assembled = await self._assembly.finish(turn, place, draft, model)
         except CannotAssemble as error:
             return await self._failed(turn, place, Failure(FailureKind.FATAL, error.reason, str(error)))
-        reply = await self._stream(turn, place, model, assembled)
+        reply = await self._stream(turn, place, AgentModel(model, turn), assembled)
         if isinstance(reply, Failure):
             return await self._failed(turn, place, reply, assembled)
         begun = await turn.text(turn.log.answer) if turn.log.is_cut_off_answer() else ""

@@ -1,11 +1,8 @@
-"""Finding and running the context hooks and policies that packages declare as entry points."""
+"""Running the context hooks and policies that packages declare as entry points."""
 
-import asyncio
-import inspect
 import logging
 from collections.abc import Sequence
-from functools import cache, partial
-from importlib.metadata import entry_points
+from functools import partial
 from typing import Any
 
 import protovalidate
@@ -14,11 +11,11 @@ from retinue.api.sessions.v1.agents_pb2 import ModelSettings
 from retinue.api.sessions.v1.manifests_pb2 import ORIGIN_HOOK
 from retinue.core.context import HOOKS, POLICIES, Candidate, Facts, Patch
 from retinue.core.text import one_line, tagged, well_formed
+from retinue.runtime import plugins
 from retinue.runtime.settings import Context
 from retinue.worker.domain.context.blocks import Block
 from retinue.worker.domain.context.policy import flaw, share_out
 
-PLUGIN_SECONDS = 30
 log = logging.getLogger(__name__)
 
 
@@ -36,7 +33,7 @@ async def run_hooks(names: Sequence[str], facts: Facts, settings: ModelSettings,
     for name in names:
         hook = _load(HOOKS, name)
         try:
-            patch = await _run(hook, facts) or Patch()
+            patch = await plugins.call(hook, facts) or Patch()
             settings.MergeFrom(
                 ModelSettings(
                     **{field: getattr(patch, field) for field in settings.DESCRIPTOR.fields_by_name}
@@ -56,7 +53,9 @@ async def run_policy(name: str, candidates: Sequence[Candidate], budget: int, se
     default = partial(share_out, settings.conversation_share)
     policy = None if name == "default" else _load(POLICIES, name)
     try:
-        plan = list(await _run(policy, tuple(candidates), budget) if policy else default(candidates, budget))
+        plan = list(
+            await plugins.call(policy, tuple(candidates), budget) if policy else default(candidates, budget)
+        )
         problem = flaw(plan, candidates, budget)
     except Exception as error:
         raise _broken("policy", name, error) from None
@@ -67,21 +66,13 @@ async def run_policy(name: str, candidates: Sequence[Candidate], budget: int, se
     return set(plan)
 
 
-async def _run(plugin: Any, *arguments: object) -> Any:
-    """In a thread, so that a slow plugin holds up no other turn's heartbeat."""
-    async with asyncio.timeout(PLUGIN_SECONDS):
-        result = await asyncio.to_thread(plugin, *arguments)
-        return await result if inspect.isawaitable(result) else result
-
-
-@cache
 def _load(group: str, name: str) -> Any:
-    for entry_point in entry_points(group=group, name=name):
-        try:
-            return entry_point.load()
-        except Exception as error:
-            raise _broken("plugin", name, error) from None
-    raise CannotAssemble("unknown_plugin", f"no installed package has the entry point {name} in {group}")
+    try:
+        return plugins.load(group, name)
+    except plugins.UnknownPlugin as error:
+        raise CannotAssemble("unknown_plugin", str(error)) from None
+    except Exception as error:
+        raise _broken("plugin", name, error) from None
 
 
 def _broken(kind: str, name: str, error: Exception) -> CannotAssemble:

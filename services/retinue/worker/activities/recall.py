@@ -18,7 +18,6 @@ from retinue.core import results
 from retinue.core.errors import NotFound, RetinueError
 from retinue.core.ids import own_workspace
 from retinue.core.text import head_and_tail
-from retinue.core.workflows import TurnRef
 from retinue.worker.activities.journals import OpenTurn
 from retinue.worker.activities.occasion import Occasion
 from retinue.worker.domain.context.blocks import Block
@@ -38,7 +37,7 @@ async def memory(occasion: Occasion) -> list[Block]:
         return []
     try:
         async with asyncio.timeout(settings.recall_seconds):
-            audience.project = await project(turn.peers, turn.ref, turn.snapshot.workspace)
+            audience.project = await _project(turn)
             message = head_and_tail(occasion.facts.message, QUERY_CHARACTERS)
             told = await turn.peers.recall(turn.ref.tenant).Recall(
                 RecallRequest(audience=audience, message=message)
@@ -73,7 +72,7 @@ async def search(turn: OpenTurn, arguments: dict[str, Any]) -> ToolResult:
         return results.failure("invalid_arguments", "as_of must be a date or time such as 2026-03-01T09:00.")
     try:
         async with asyncio.timeout(SEARCH_SECONDS):
-            audience.project = await project(turn.peers, turn.ref, turn.snapshot.workspace)
+            audience.project = await _project(turn)
             asked = SearchForTurnRequest(audience=audience, search=request)
             found = (await turn.peers.recall(turn.ref.tenant).SearchForTurn(asked)).found
     except (TimeoutError, RetinueError) as error:
@@ -83,19 +82,26 @@ async def search(turn: OpenTurn, arguments: dict[str, Any]) -> ToolResult:
     return results.success(blocks.search_result(found.hits, found.degraded, zone))
 
 
-async def project(peers: Peers, ref: TurnRef, workspace: str) -> str:
+async def project(peers: Peers, tenant: str, session: str, workspace: str) -> str:
     """Empty for a session's own workspace, which no later session works on."""
-    if workspace == own_workspace(ref.session):
+    if workspace == own_workspace(session):
         return ""
     try:
-        found = await peers.workspaces(ref.tenant).GetWorkspace(GetWorkspaceRequest(workspace=workspace))
+        found = await peers.workspaces(tenant).GetWorkspace(GetWorkspaceRequest(workspace=workspace))
     except NotFound:
         return ""
     return project_of(found.workspace)
 
 
+async def _project(turn: OpenTurn) -> str:
+    top = turn.snapshot.errand.top_session or turn.ref.session
+    return await project(turn.peers, turn.ref.tenant, top, turn.snapshot.workspace)
+
+
 def _audience(turn: OpenTurn) -> Audience:
-    return audience_of(turn.ref, turn.transcript, turn.snapshot.labels, private=turn.snapshot.private)
+    audience = audience_of(turn.ref, turn.transcript, turn.snapshot.labels, private=turn.snapshot.private)
+    audience.delegated = turn.snapshot.HasField("errand")
+    return audience
 
 
 def _why(error: Exception, seconds: float) -> str:

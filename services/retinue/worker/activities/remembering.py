@@ -102,13 +102,16 @@ class Remembering:
         return (await until_available(lambda: self._peers.recall(ref.tenant).KeepDistillation(request))).items
 
     async def _keep(self, ref: TurnRef) -> _Turn | None:
-        """None if the session has been purged, or memory is off."""
+        """None if the session has been purged or is a child, or memory is off."""
         if not self._settings.enabled:
             return None
         try:
             session = (
                 await self._peers.sessions(ref.tenant).GetSession(GetSessionRequest(session=ref.session))
             ).session
+            if session.parent:
+                # An agent wrote its messages, which would be remembered as the guardian's words.
+                return None
             spoken = await self._read(ref)
             request = pb.RememberTurnRequest(recalled=await self._recalled(ref, spoken))
             for message, texts in spoken.messages:
@@ -122,7 +125,7 @@ class Remembering:
             turn=ref.turn,
             trust=spoken.trust,
             private=session.type == SESSION_TYPE_PRIVATE,
-            project=await recall.project(self._peers, ref, session.workspace),
+            project=await recall.project(self._peers, ref.tenant, ref.session, session.workspace),
         )
         request.audience.CopyFrom(audience)
         kept = await self._peers.recall(ref.tenant).RememberTurn(request)

@@ -4,21 +4,18 @@ from collections.abc import Awaitable, Callable
 
 from retinue.api.execution.v1.execution_pb2 import SurveyWorkspaceRequest
 from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_GUARDIAN
+from retinue.api.sessions.v1.manifests_pb2 import ORIGIN_INSTRUCTIONS
+from retinue.core.teams import DELEGATE_PREFIX, HANDOFF_PREFIX
 from retinue.core.text import tagged
 from retinue.worker.activities.occasion import Occasion
+from retinue.worker.activities.performing import OWN
 from retinue.worker.activities.recall import memory
-from retinue.worker.domain import own_tools
 from retinue.worker.domain.context import blocks
 from retinue.worker.domain.context.blocks import Block
 from retinue.worker.domain.tool_calls import spec_of
 
 Source = Callable[[Occasion], Awaitable[list[Block]]]
 """Runs before each step, and returns new blocks or new versions."""
-
-_OWN = {
-    tool.name
-    for tool in (own_tools.ASK_USER, own_tools.UPDATE_TODOS, own_tools.MEMORY_SEARCH, own_tools.EXPAND)
-}
 
 
 async def calendar(occasion: Occasion) -> list[Block]:
@@ -36,7 +33,10 @@ async def workspace(occasion: Occasion) -> list[Block]:
     settings, first = occasion.settings.context, not standing
     specs = (spec_of(turn.snapshot, call.name) for call in turn.log.calls)
     may_have_changed = any(tool and tool.has_side_effects for tool in specs) and not turn.log.minimal_blocks
-    works_in_it = set(facts.tools) - _OWN - set(turn.snapshot.client_tool_seconds)
+    others = {*OWN, *turn.snapshot.client_tool_seconds}
+    works_in_it = any(
+        not name.startswith((HANDOFF_PREFIX, DELEGATE_PREFIX)) for name in set(facts.tools) - others
+    )
     if facts.trust != TRUST_CLASS_GUARDIAN or not works_in_it or not (first or may_have_changed):
         return []
     request = SurveyWorkspaceRequest(
@@ -50,5 +50,13 @@ async def workspace(occasion: Occasion) -> list[Block]:
     return [*made, blocks.top_level(survey)] if listed else made
 
 
+async def responsibility(occasion: Occasion) -> list[Block]:
+    record = occasion.turn.transcript.handoff
+    if record is None or record.handed_off.agent != occasion.facts.agent:
+        return []
+    text = tagged("responsibility", record.handed_off.responsibility, given_by=record.handed_off.from_agent)
+    return [Block("responsibility", text, ORIGIN_INSTRUCTIONS, record.provenance.trust)]
+
+
 # Memory is last, since it takes only the room that the others leave.
-SOURCES: tuple[Source, ...] = (calendar, channel, workspace, memory)
+SOURCES: tuple[Source, ...] = (calendar, channel, workspace, responsibility, memory)

@@ -5,25 +5,25 @@ from typing import Any
 
 from retinue.api.common.v1.parts_pb2 import ToolResult
 from retinue.api.common.v1.tools_pb2 import ToolSpec
-from retinue.core import results
+from retinue.core import results, teams
 
 # Room for the note that says how to go on, so that a piece is never cut in its turn.
 _NOTE_CHARACTERS = 100
 
 
-def _spec(name: str, description: str, required: list[str], **properties: dict[str, Any]) -> ToolSpec:
+def spec(name: str, description: str, required: list[str], **properties: dict[str, Any]) -> ToolSpec:
     schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
     return ToolSpec(name=name, description=description, input_schema=json.dumps(schema), safe_to_repeat=True)
 
 
-ASK_USER = _spec(
-    "ask_user",
+ASK_USER = spec(
+    teams.ASK_USER,
     "Ask the user a question and wait for the answer. Use it only when you cannot go on without one.",
     ["question"],
     question={"type": "string", "minLength": 1, "maxLength": 4000},
     choices={"type": "array", "items": {"type": "string", "maxLength": 400}, "maxItems": 20},
 )
-UPDATE_TODOS = _spec(
+UPDATE_TODOS = spec(
     "update_todos",
     "Show the user your checklist for a task of several steps. It replaces the one before.",
     ["items"],
@@ -41,7 +41,7 @@ UPDATE_TODOS = _spec(
         },
     },
 )
-MEMORY_SEARCH = _spec(
+MEMORY_SEARCH = spec(
     "memory_search",
     "Search what was said in this and earlier sessions. With as_of, a date, what held then.",
     ["query"],
@@ -49,7 +49,7 @@ MEMORY_SEARCH = _spec(
     limit={"type": "integer", "minimum": 1, "maximum": 30},
     as_of={"type": "string"},
 )
-EXPAND = _spec(
+EXPAND = spec(
     "expand_tool_output",
     "Read a tool result that was cut, piece by piece, from a character offset.",
     ["reference"],

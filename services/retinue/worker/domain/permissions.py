@@ -3,7 +3,7 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
@@ -14,11 +14,13 @@ from retinue.api.sessions.v1.agents_pb2 import (
     RULE_EFFECT_ALLOW,
     RULE_EFFECT_ASK,
     RULE_EFFECT_DENY,
+    Agent,
     PermissionRule,
 )
 from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_GUARDIAN
 from retinue.api.sessions.v1.turns_pb2 import TurnSnapshot
 from retinue.core.text import path_endings
+from retinue.worker.domain.graph_runs import is_visit
 
 REPEATS_UNKNOWN = "repeats_unknown_call"
 # With any of these a shell command can do more than its first words say.
@@ -44,7 +46,12 @@ class Refuse:
 def decide(
     turn: TurnSnapshot, tool: ToolSpec, arguments: Mapping[str, Any], repeats_unknown: bool
 ) -> Run | Ask | Refuse:
-    decision = _by_mode_and_rules(turn, tool, arguments, repeats_unknown)
+    if is_visit(turn, tool.name):
+        # What the node does is decided in the node's own turn.
+        return Run()
+    decision = _strictest(
+        [_by_mode_and_rules(turn, agent, tool, arguments, repeats_unknown) for agent in _deciders(turn)]
+    )
     if not isinstance(decision, Ask) or decision.approver_scope:
         return decision
     if turn.pre_approved and decision.cause != REPEATS_UNKNOWN:
@@ -59,7 +66,8 @@ def guarded_paths(turn: TurnSnapshot) -> list[str]:
     """Globs of the files that a rule keeps `read_file` from, and that a search must then not quote."""
     return [
         rule.arguments["path"]
-        for rule in turn.agent.permission_rules
+        for agent in _deciders(turn)
+        for rule in agent.permission_rules
         if rule.effect != RULE_EFFECT_ALLOW
         and fnmatchcase("read_file", rule.tool)
         and "path" in rule.arguments
@@ -73,11 +81,24 @@ def same_effect(tool: ToolSpec, first: Mapping[str, Any], second: Mapping[str, A
     return _plain(subject, first.get(subject)) == _plain(subject, second.get(subject))
 
 
+def _deciders(turn: TurnSnapshot) -> list[Agent]:
+    return [*turn.ceilings, turn.agent]
+
+
+def _strictest(decisions: Sequence[Run | Ask | Refuse]) -> Run | Ask | Refuse:
+    asks = [each for each in decisions if isinstance(each, Ask)]
+    if refusal := next((each for each in decisions if isinstance(each, Refuse)), None):
+        return refusal
+    if len({each.approver_scope for each in asks} - {""}) > 1:
+        return Refuse("this agent and one that it works for demand different approvers")
+    return max(asks, key=lambda each: each.approver_scope, default=Run())
+
+
 def _by_mode_and_rules(
-    turn: TurnSnapshot, tool: ToolSpec, arguments: Mapping[str, Any], repeats_unknown: bool
+    turn: TurnSnapshot, agent: Agent, tool: ToolSpec, arguments: Mapping[str, Any], repeats_unknown: bool
 ) -> Run | Ask | Refuse:
-    rules = [rule for rule in turn.agent.permission_rules if _matches(rule, tool.name, arguments)]
-    effects, mode = {rule.effect for rule in rules}, turn.agent.permission_mode
+    rules = [rule for rule in agent.permission_rules if _matches(rule, tool.name, arguments)]
+    effects, mode = {rule.effect for rule in rules}, agent.permission_mode
     unallowed = tool.has_side_effects and RULE_EFFECT_ALLOW not in effects
     if RULE_EFFECT_DENY in effects:
         return Refuse("a rule forbids this call")
@@ -87,7 +108,8 @@ def _by_mode_and_rules(
         return Ask("rule", scope)
     if repeats_unknown:
         return Ask(REPEATS_UNKNOWN)
-    if turn.sender.trust > TRUST_CLASS_GUARDIAN and tool.name not in turn.agent.contact_tools.names:
+    is_off_limits = agent.HasField("contact_tools") and tool.name not in agent.contact_tools.names
+    if turn.sender.trust > TRUST_CLASS_GUARDIAN and is_off_limits:
         return Ask("contact")
     if turn.private and tool.has_side_effects:
         return Ask("private_session")

@@ -34,6 +34,9 @@ class Progress:
     def see(self, head: int) -> None:
         self.head = max(self.head, head)
 
+    def hand_over(self, terms: Terms) -> None:
+        self.terms, self.model = terms, 0
+
     def take(self, step: Step, now: float) -> float:
         """Move past a try at a model call. Returns the seconds to pause before the next."""
         self.see(step.head)

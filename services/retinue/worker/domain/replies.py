@@ -1,9 +1,15 @@
 """A model's reply: how it is recorded, and what the turn does after it."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
-from retinue.api.common.v1.parts_pb2 import STOP_REASON_CANCELLED, STOP_REASON_FILTERED, STOP_REASON_FINISHED
+from retinue.api.common.v1.parts_pb2 import (
+    STOP_REASON_CANCELLED,
+    STOP_REASON_FILTERED,
+    STOP_REASON_FINISHED,
+    ToolCall,
+)
+from retinue.api.common.v1.tools_pb2 import ToolSpec
 from retinue.api.sessions.v1.journal_pb2 import AssistantMessage
 from retinue.api.sessions.v1.turns_pb2 import TurnSnapshot
 from retinue.core import json_values
@@ -11,6 +17,7 @@ from retinue.core.errors import InvalidArgument
 from retinue.core.records import calls_of, text_of, usable_call_id
 from retinue.core.schemas import violations
 from retinue.models.model import Reply
+from retinue.worker.domain import graph_runs, teams
 from retinue.worker.domain import signatures as do
 from retinue.worker.domain.signatures import CallRef, Ending, Place
 from retinue.worker.domain.tool_calls import spec_of
@@ -61,15 +68,23 @@ def after_reply(turn: TurnSnapshot, log: TurnLog) -> list[CallRef] | Ending:
         return Ending(do.LIMIT_REACHED, "output_schema")
     if log.calls:
         allowed = limits.tool_calls - log.earlier_calls if limits.HasField("tool_calls") else len(log.calls)
-        specs = [spec_of(turn, call.name) for call in log.calls[:allowed]]
-        return [
-            CallRef(
-                index, tool.name if tool else "unknown tool", bool(tool and tool.has_side_effects), quick=True
-            )
-            for index, tool in enumerate(specs)
-        ]
+        return refs_of(turn, log.calls[:allowed])
     unfinished = log.cut_offs or reply.schema_errors or reply.stop_reason == STOP_REASON_CANCELLED
     return [] if unfinished else Ending(do.COMPLETED, "answered")
+
+
+def refs_of(turn: TurnSnapshot, calls: Sequence[ToolCall]) -> list[CallRef]:
+    specs = (spec_of(turn, call.name) or ToolSpec(name="unknown tool") for call in calls)
+    return [
+        CallRef(
+            position,
+            tool.name,
+            in_order=tool.has_side_effects or bool(teams.handoff_for(turn, tool.name)),
+            quick=True,
+            starts_child=bool(teams.subagent_for(turn, tool.name)) or graph_runs.is_visit(turn, tool.name),
+        )
+        for position, tool in enumerate(specs)
+    ]
 
 
 def limit_reached(turn: TurnSnapshot, log: TurnLog, step: int) -> Ending | None:
@@ -77,6 +92,8 @@ def limit_reached(turn: TurnSnapshot, log: TurnLog, step: int) -> Ending | None:
     limits = turn.agent.limits
     if limits.HasField("tool_calls") and log.earlier_calls + len(log.calls) > limits.tool_calls:
         return Ending(do.LIMIT_REACHED, "tool_calls")
+    if any(record.tool_result.reason == teams.HANDOFF_LIMIT for record in log.since_reply):
+        return Ending(do.LIMIT_REACHED, "handoffs")
     if 0 < limits.repeated_failures <= max(log.failing.values(), default=0):
         return Ending(do.LIMIT_REACHED, "repeated_tool_failure")
     return Ending(do.LIMIT_REACHED, "model_calls") if 0 < limits.model_calls < step else None
@@ -101,6 +118,8 @@ _EXPLANATIONS = {
     "sender_revoked": "The sender lost access while the message waited.",
     "token_quota": "The tenant's tokens for today are used up; the quota resets at midnight UTC.",
     "cost_quota": "The tenant's cost for today has reached its quota, which resets at midnight UTC.",
+    do.PARENT_ENDED: "The turn that this one worked for has ended.",
+    "handoffs": f"The agents passed the conversation on {teams.MAX_HANDOFFS} times without answering.",
     "wall_time": "The turn ran out of time (limits.wall_seconds).",
     "model_calls": "The turn used all its model calls (limits.model_calls).",
     "tool_calls": "The turn used all its tool calls (limits.tool_calls).",

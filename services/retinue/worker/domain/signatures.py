@@ -14,6 +14,7 @@ Out = TypeVar("Out")
 
 COMPLETED, CANCELLED, LIMIT_REACHED, FAILED = "completed", "cancelled", "limit_reached", "failed"
 APPROVAL, ANSWER, CLIENT_TOOL = "approval", "answer", "client_tool"
+PARENT_ENDED = "parent_ended"
 COMPACTION, RECOVERY = "compaction", "recovery"
 TIERS = ("forced_compaction", "cut_tool_results", "stub_media", "minimal_blocks")
 # The position of the approval to compress a turn, which is not one of a reply's calls.
@@ -42,6 +43,10 @@ class Terms:
     retry_seconds: float
     ending: Ending | None = None
     """Why the turn is over before its first step."""
+    agent: str = ""
+    planned: bool = False
+    """Whether a graph takes the steps, not a model."""
+    children_at_once: int = 1
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,7 @@ class CallRef:
     in_order: bool
     quick: bool = False
     """Whether to give it a moment as a local activity first."""
+    starts_child: bool = False
 
 
 @dataclass(frozen=True)
@@ -99,11 +105,22 @@ class ToolRun:
 
 
 @dataclass(frozen=True)
+class Child:
+    ref: TurnRef
+    agent: str
+    summary: str
+
+
+@dataclass(frozen=True)
 class ToolOutcome:
     head: int
     waits_for: str = ""
     error: str = ""
     running: bool = False
+    child: Child | None = None
+    """A turn to run, before the call is tried again."""
+    terms: Terms | None = None
+    """After a handoff, the new agent's."""
 
 
 @dataclass(frozen=True)
@@ -168,6 +185,7 @@ class Purge:
 
 BEGIN_TURN = Signature("begin-turn", TurnRef, Terms)
 CALL_MODEL = Signature("call-model", Place, Step)
+PLAN_STEP = Signature("plan-step", Place, Step)
 RUN_TOOL = Signature("run-tool", ToolRun, ToolOutcome)
 REDUCE = Signature("reduce-context", Reduce, Reduced)
 LAST_RESORT = Signature("last-resort", Place, Reduced)

@@ -1,14 +1,15 @@
 """Fixing what a turn runs by, from the installation's settings, the agent and the caller's choices."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from retinue.api.common.v1.tools_pb2 import PermissionMode
+from retinue.api.common.v1.tools_pb2 import PermissionMode, ToolSpec
 from retinue.api.execution.v1.execution_pb2 import ListToolsResponse
-from retinue.api.sessions.v1.agents_pb2 import Agent, Limits, OverflowPolicy, RuleEffect
-from retinue.api.sessions.v1.sessions_pb2 import SESSION_TYPE_PRIVATE
+from retinue.api.sessions.v1.agents_pb2 import Agent, GraphNode, Limits, OverflowPolicy, RuleEffect
+from retinue.api.sessions.v1.sessions_pb2 import SESSION_TYPE_PRIVATE, TurnOptions
 from retinue.api.sessions.v1.turns_pb2 import DescribeTurnResponse, TurnSnapshot
 from retinue.runtime.settings import Settings
-from retinue.worker.domain import own_tools
+from retinue.worker.domain import descent, graph_runs, own_tools, teams
+from retinue.worker.domain.signatures import Ending, Terms
 
 _ZERO_MEANS_NONE = {"wall_seconds", "model_calls", "input_tokens", "repeated_failures", "request_seconds"}
 
@@ -31,36 +32,44 @@ def snapshot_of(
         time_zone=turn.session.time_zone or turn.tenant_time_zone or "UTC",
         labels=turn.session.labels,
         sender=turn.sender,
+        definitions_time=turn.definitions_time,
+        session_filters=turn.session.filters,
     )
-    agent = snapshot.agent
-    agent.model = options.model or agent.model or default_model
+    agent, is_child = snapshot.agent, turn.HasField("parent")
+    node = descent.descend(snapshot, turn.parent, turn.session.errand) if is_child else GraphNode()
+    # The caller chose a model for the agent that it spoke to. A child keeps its own.
+    models = (agent.model, options.model) if is_child else (options.model, agent.model)
+    agent.model = next(filter(None, models), default_model)
     agent.output_schema = options.output_schema or agent.output_schema
     agent.permission_mode = offered.permission_mode or agent.permission_mode
-    agent.limits.CopyFrom(tightest([_limits_of(settings), agent.limits, options.limits]))
-    _apply_defaults(agent, settings, options.interactive)
-
+    agent.limits.CopyFrom(
+        tightest([_limits_of(settings), agent.limits, options.limits, turn.parent.agent.limits, node.limits])
+    )
+    if agent.HasField("graph"):
+        snapshot.ceilings.append(descent.ceiling_of(agent))
+    team = teams.tools_of(agent, turn.team)
+    _apply_defaults(agent, settings, options.interactive, team)
     built_in = [
         *offered.tools,
         own_tools.ASK_USER,
         own_tools.UPDATE_TODOS,
         *[own_tools.MEMORY_SEARCH] * recalls,
     ]
-    named = agent.tools.names if agent.HasField("tools") else ["*"]
-    tools = {
-        tool.name: tool
-        for tool in built_in
-        if tool.name in named or ("*" in named and not tool.only_if_named)
-    }
-    for tool in sorted(options.client_tools, key=lambda each: each.spec.name):
-        tools[tool.spec.name] = tool.spec
-        snapshot.client_tool_seconds[tool.spec.name] = (
-            tool.timeout_seconds or settings.limits.client_tool_seconds
-        )
-    if tools and not (agent.limits.HasField("tool_calls") and agent.limits.tool_calls == 0):
-        # Any tool's result may be cut, so whoever has a tool can read results back.
-        tools.setdefault(own_tools.EXPAND.name, own_tools.EXPAND)
-        snapshot.tools.extend(tools.values())
+    _offer_tools(snapshot, built_in, team, options, settings)
     return snapshot
+
+
+def terms_of(snapshot: TurnSnapshot, ending: Ending | None = None) -> Terms:
+    agent, limits = snapshot.agent, snapshot.agent.limits
+    return Terms(
+        len(models_of(snapshot)),
+        limits.wall_seconds,
+        limits.retry_seconds,
+        ending,
+        agent.name,
+        planned=agent.HasField("graph"),
+        children_at_once=agent.max_parallel_subagents,
+    )
 
 
 def tightest(layers: Iterable[Limits]) -> Limits:
@@ -82,10 +91,44 @@ def _limits_of(settings: Settings) -> Limits:
     return Limits(**given, input_tokens=settings.context.max_input_tokens)
 
 
-def _apply_defaults(agent: Agent, settings: Settings, interactive: bool) -> None:
+def _offer_tools(
+    snapshot: TurnSnapshot,
+    built_in: Sequence[ToolSpec],
+    team: Sequence[ToolSpec],
+    options: TurnOptions,
+    settings: Settings,
+) -> None:
+    agent = snapshot.agent
+    if graph_runs.is_visit(snapshot, graph_runs.VISIT.name):
+        snapshot.tools.append(graph_runs.VISIT)
+        return
+    named = agent.tools.names if agent.HasField("tools") else ["*", snapshot.node.tool]
+    chosen = [tool for tool in built_in if tool.name in named or ("*" in named and not tool.only_if_named)]
+    tools = {tool.name: tool for tool in (*chosen, *team)}
+    for tool in sorted(options.client_tools, key=lambda each: each.spec.name):
+        tools[tool.spec.name] = tool.spec
+        snapshot.client_tool_seconds[tool.spec.name] = (
+            tool.timeout_seconds or settings.limits.client_tool_seconds
+        )
+    if tools and not (agent.limits.HasField("tool_calls") and agent.limits.tool_calls == 0):
+        # Any tool's result may be cut, so whoever has a tool can read results back.
+        tools.setdefault(own_tools.EXPAND.name, own_tools.EXPAND)
+        snapshot.tools.extend(tools.values())
+    # Which tools a workspace or a caller brings is not known when an alias is defined.
+    while void := [
+        name
+        for name, alias in agent.aliases.items()
+        if name not in tools or not alias or (alias in tools and alias not in agent.aliases)
+    ]:
+        for name in void:
+            del agent.aliases[name]
+
+
+def _apply_defaults(agent: Agent, settings: Settings, interactive: bool, team: Sequence[ToolSpec]) -> None:
+    agent.max_parallel_subagents = agent.max_parallel_subagents or settings.max_parallel_subagents
     if not agent.HasField("contact_tools"):
         agent.contact_tools.names.extend(
-            tool.name for tool in (own_tools.ASK_USER, own_tools.UPDATE_TODOS, own_tools.EXPAND)
+            tool.name for tool in (own_tools.ASK_USER, own_tools.UPDATE_TODOS, own_tools.EXPAND, *team)
         )
     if not agent.fallback_models:
         agent.fallback_models.extend(settings.fallback_models)

@@ -13,7 +13,19 @@ from retinue.worker.domain.turn_log import TurnLog
 
 
 def spec_of(turn: TurnSnapshot, name: str) -> ToolSpec | None:
-    return next((tool for tool in turn.tools if tool.name == name), None)
+    """By the name that the model sees."""
+    return next((tool for tool in turn.tools if shown_name(turn, tool) == name), None)
+
+
+def shown_name(turn: TurnSnapshot, tool: ToolSpec) -> str:
+    return turn.agent.aliases.get(tool.name) or tool.name
+
+
+def as_shown(turn: TurnSnapshot) -> list[ToolSpec]:
+    return [
+        ToolSpec(name=shown_name(turn, tool), description=tool.description, input_schema=tool.input_schema)
+        for tool in turn.tools
+    ]
 
 
 def check(
@@ -25,9 +37,11 @@ def check(
         return results.failure(
             "cut_off", "The output limit cut this call off, so it was not run. Send a shorter one."
         )
+    if log.handoff_step == log.reply.step:
+        return results.failure("handed_off", "The call was not run: the conversation had been passed on.")
     tool = spec_of(turn, name)
     if tool is None:
-        known = ", ".join(each.name for each in turn.tools) or "none"
+        known = ", ".join(shown_name(turn, each) for each in turn.tools) or "none"
         return results.failure(
             "unknown_tool", f"There is no tool named {one_line(name, 80)!r}. The tools are: {known}."
         )

@@ -5,6 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from retinue.api.common.v1.parts_pb2 import ToolCall
 from retinue.api.sessions.v1 import journal_pb2 as pb
+from retinue.api.sessions.v1.agents_pb2 import (
+    CONTEXT_PART_KNOWLEDGE,
+    CONTEXT_PART_MESSAGES,
+    CONTEXT_PART_SUMMARY,
+    CONTEXT_PART_TOOL_CALLS,
+)
 from retinue.api.sessions.v1.journal_pb2 import Record
 from retinue.core.records import MESSAGE_KINDS, calls_of, kind_of, payloads
 from retinue.core.results import OUTCOME_UNKNOWN
@@ -34,6 +40,8 @@ class Transcript:
     """In order: calls whose outcome is unknown (True), and calls that were approved since (False)."""
     referring: list[Entry] = field(default_factory=list)
     """Entries whose payloads are still in the content store."""
+    handoff: Record | None = None
+    """The latest, which says what the agent is responsible for."""
     size: int = 0
     """The bytes of the entries, as an upper bound."""
     _messages: int = 0
@@ -63,7 +71,9 @@ class Transcript:
             self._recount()
         elif kind == "state_change":
             self._fold_change(record.state_change)
-        elif self.doubts and record.approval_answered.approved:
+        elif kind == "handed_off":
+            self._fold_handoff(record)
+        elif self.doubts and record.approval_answered.approved and not record.HasField("child"):
             asked = self.turn.find("approval_asked", record.step, record.position)
             self.doubts += [(asked.approval_asked.call, False)] if asked else []
 
@@ -92,6 +102,9 @@ class Transcript:
             self.doubts += [(call, True) for call in self._calls if call.id == record.tool_result.call_id]
         self.others_spoke |= kind == "user_message" and record.provenance.trust != pb.TRUST_CLASS_GUARDIAN
         self._messages += 1
+        if kind == "tool_result" and self._reply_seq <= self.cleared_through:
+            # Its call stayed behind at a handoff.
+            return
         self.entries.append(
             self._entry(record, self._messages, self._reply_seq if kind == "tool_result" else record.seq)
         )
@@ -105,9 +118,20 @@ class Transcript:
         elif record.context_reduced.reduction == pb.REDUCTION_STUB_MEDIA:
             self.reductions = replace(self.reductions, media_stubbed_through=record.seq)
 
+    def _fold_handoff(self, record: Record) -> None:
+        self.handoff, withheld = record, record.handed_off.withheld
+        if CONTEXT_PART_TOOL_CALLS in withheld:
+            self.cleared_through = self.head
+        if CONTEXT_PART_SUMMARY in withheld:
+            self.summary = None
+        if CONTEXT_PART_KNOWLEDGE in withheld:
+            self.knowledge = []
+        self.entries = [entry for entry in self.entries if _part_of(entry, record.turn) not in withheld]
+        self._recount()
+
     def _fold_change(self, change: pb.StateChange) -> None:
         if change.transcript_cleared:
-            self.entries, self.summary, self.cleared_through = [], None, self.head
+            self.entries, self.summary, self.handoff, self.cleared_through = [], None, None, self.head
         if change.knowledge_cleared:
             self.knowledge = []
         self._recount()
@@ -124,3 +148,10 @@ class Transcript:
         live = set(self.shown())
         self.referring = [entry for entry in self.referring if entry in live]
         self.size = sum(entry.size for entry in live)
+
+
+def _part_of(entry: Entry, turn: int) -> int | None:
+    """None for a message that `turn` answers, which always goes along."""
+    if entry.kind == "tool_result" or calls_of(entry.record.assistant_message.parts):
+        return CONTEXT_PART_TOOL_CALLS
+    return None if (entry.kind, entry.record.turn) == ("user_message", turn) else CONTEXT_PART_MESSAGES

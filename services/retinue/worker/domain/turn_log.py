@@ -28,11 +28,18 @@ class TurnLog:
     failing: Counter[str] = field(default_factory=Counter)
     """How often each call has failed since any call last succeeded, with no reply between that lacked it."""
     minimal_blocks: bool = False
+    handoffs: int = 0
+    handoff_step: int = 0
+    """That of the latest."""
     _signatures: list[str] = field(default_factory=list)
     _errors: dict[int, bool] = field(default_factory=dict)
 
     def fold(self, record: Record) -> None:
         kind = kind_of(record)
+        if record.HasField("child"):
+            return
+        if kind == "handed_off":
+            self.handoffs, self.handoff_step = self.handoffs + 1, record.step
         if kind == "assistant_message":
             self._fold_reply(record)
             return

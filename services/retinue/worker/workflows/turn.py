@@ -12,11 +12,13 @@ from retinue.core import workflows as names
 from retinue.core.workflows import TurnRef, call_place
 from retinue.worker.domain import signatures as do
 from retinue.worker.domain.progress import TurnStart
-from retinue.worker.domain.signatures import CallRef, End, Ending, Reduce, ToolRun
+from retinue.worker.domain.signatures import End, Ending, Reduce
 from retinue.worker.workflows.calls import at_length, briefly
+from retinue.worker.workflows.children import Children
 from retinue.worker.workflows.follow_ups import start_follow_ups
 from retinue.worker.workflows.recovery import recover
-from retinue.worker.workflows.tools import run_tool
+from retinue.worker.workflows.steps import take_step
+from retinue.worker.workflows.tools import Tools
 from retinue.worker.workflows.waiting import Waiting, show_state
 
 # Far below Temporal's limit, since a worker that takes a turn over must replay this many events first.
@@ -29,6 +31,8 @@ class Turn:
     def __init__(self, start: TurnStart) -> None:
         self._ref, self._progress = TurnRef(start.tenant, start.session, start.turn), start.progress
         self._waiting = Waiting(self._progress)
+        self._children = Children(self._waiting)
+        self._tools = Tools(self._ref, self._progress, self._waiting, self._children)
         self._work: asyncio.Task[None] | None = None
 
     @workflow.run
@@ -57,39 +61,26 @@ class Turn:
     def answered(self, place: str) -> None:
         self._waiting.wake(place)
 
+    @workflow.signal(name=names.CHILD_WAITS_SIGNAL)
+    def child_waits(self, child: str, what: str) -> None:
+        self._waiting.child_waits(child, what)
+
     async def _advance(self) -> None:
         progress = self._progress
         while not progress.ending and not _history_is_long():
             if progress.calls:
-                await self._run_tools()
+                await self._tools.run_next()
             elif progress.needs:
                 await self._make_room()
             else:
-                await self._call_model()
+                await self._take_step()
 
-    async def _call_model(self) -> None:
-        place = self._progress.place(self._ref)
-        summary = f"model call {place.step}" + (f" on fallback {place.model}" if place.model else "")
-        step = await at_length(do.CALL_MODEL, place, summary, tidies_up=True)
+    async def _take_step(self) -> None:
+        assert self._progress.terms
+        step = await take_step(self._progress.place(self._ref), self._progress.terms)
         pause = self._progress.take(step, workflow.time())
         if pause and step.setback and not self._progress.ending:
             await workflow.sleep(pause, summary=f"retry after {step.setback.reason}")
-
-    async def _run_tools(self) -> None:
-        calls = self._progress.next_calls()
-        await asyncio.gather(*map(self._run_tool, calls))
-        self._progress.finish_calls(len(calls))
-
-    async def _run_tool(self, call: CallRef) -> None:
-        woken = False
-        while not self._progress.ending:
-            run = ToolRun(self._progress.place(self._ref), call.position, woken)
-            outcome = await run_tool(run, call)
-            self._progress.see(outcome.head)
-            if not outcome.waits_for:
-                return
-            await self._waiting.until_answered(call_place(run.place.step, call.position), outcome.waits_for)
-            woken = True
 
     async def _make_room(self) -> None:
         place = self._progress.place(self._ref)
@@ -105,6 +96,7 @@ class Turn:
             await self._waiting.until_answered(call_place(place.step, do.COMPRESSION), reduced.waits_for)
 
     async def _end(self, ending: Ending) -> Ending:
+        await self._children.stop()
         end = End(self._progress.place(self._ref), ending)
         ended = await briefly(do.END_TURN, end, f"end: {ending.reason}")
         show_state(ending.status)

@@ -1,9 +1,13 @@
 """A turn's waits for people and callers: what wakes them, how they show, and the clock that they stop."""
 
+import asyncio
+import contextlib
+
 from temporalio import workflow
 from temporalio.common import SearchAttributeKey
+from temporalio.exceptions import FailureError
 
-from retinue.core.workflows import STATE_ATTRIBUTE
+from retinue.core.workflows import AGENT_ATTRIBUTE, CHILD_WAITS_SIGNAL, STATE_ATTRIBUTE
 from retinue.worker.domain.progress import Progress
 from retinue.worker.domain.signatures import CLIENT_TOOL
 
@@ -15,15 +19,29 @@ def show_state(state: str, details: str = "") -> None:
     workflow.set_current_details(details)
 
 
+def show_agent(agent: str) -> None:
+    workflow.upsert_search_attributes([SearchAttributeKey.for_keyword(AGENT_ATTRIBUTE).value_set(agent)])
+
+
 class Waiting:
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._open: dict[str, str] = {}
         self._answered: set[str] = set()
         self._charged_until = workflow.info().workflow_start_time.timestamp()
+        self._telling: asyncio.Task[None] | None = None
+        self._told = ""
 
     def wake(self, place: str) -> None:
         self._answered.add(place)
+
+    def child_waits(self, child: str, what: str) -> None:
+        """With no `what`, it has stopped waiting."""
+        if self._open.get(child, "") != what:
+            self.charge()
+            self._open[child] = what
+            self._open = {place: each for place, each in self._open.items() if each}
+            self._show()
 
     async def until_answered(self, place: str, what: str) -> None:
         self.charge()
@@ -60,3 +78,14 @@ class Waiting:
     def _show(self) -> None:
         details = "; ".join(f"waiting for {what} of call {place}" for place, what in self._open.items())
         show_state(next((f"waiting_for_{what}" for what in self._open.values()), "running"), details)
+        if (parent := workflow.info().parent) and (self._telling is None or self._telling.done()):
+            self._telling = asyncio.create_task(self._tell(parent.workflow_id))
+
+    async def _tell(self, parent: str) -> None:
+        """One signal at a time, so that they arrive in order."""
+        while (what := min(self._open.values(), default="")) != self._told:
+            self._told = what
+            with contextlib.suppress(FailureError):
+                await workflow.get_external_workflow_handle(parent).signal(
+                    CHILD_WAITS_SIGNAL, args=[workflow.info().workflow_id, what]
+                )

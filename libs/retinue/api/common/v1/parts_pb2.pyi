@@ -181,12 +181,15 @@ class ToolCall(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     ARGUMENTS_FIELD_NUMBER: _builtins.int
     SIGNATURE_FIELD_NUMBER: _builtins.int
+    REAL_NAME_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Pairs the call with its result."""
     name: _builtins.str
     """The tool's name as the model wrote it; it may name no tool."""
     signature: _builtins.str
     """An opaque value that some providers attach to a call and expect back."""
+    real_name: _builtins.str
+    """If `name` is an alias: the tool's real name."""
     @_builtins.property
     def arguments(self) -> Global___Text:
         """The arguments as the model wrote them: a JSON object, unless the model erred."""
@@ -198,10 +201,11 @@ class ToolCall(_message.Message):
         name: _builtins.str = ...,
         arguments: Global___Text | None = ...,
         signature: _builtins.str = ...,
+        real_name: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "id", b"id", "name", b"name", "signature", b"signature"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "id", b"id", "name", b"name", "real_name", b"real_name", "signature", b"signature"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

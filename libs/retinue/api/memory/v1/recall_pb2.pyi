@@ -34,6 +34,7 @@ class Audience(_message.Message):
     PRIVATE_FIELD_NUMBER: _builtins.int
     SHARED_FIELD_NUMBER: _builtins.int
     PROJECT_FIELD_NUMBER: _builtins.int
+    DELEGATED_FIELD_NUMBER: _builtins.int
     session: _builtins.str
     """The session's id."""
     turn: _builtins.int
@@ -46,6 +47,8 @@ class Audience(_message.Message):
     """Whether anyone but the guardian reads the session."""
     project: _builtins.str
     """The repository or workspace that the session works on, if other sessions can too."""
+    delegated: _builtins.bool
+    """Whether the turn works for another session's, so that no person would see a question in its answer."""
     def __init__(
         self,
         *,
@@ -55,10 +58,11 @@ class Audience(_message.Message):
         private: _builtins.bool = ...,
         shared: _builtins.bool = ...,
         project: _builtins.str = ...,
+        delegated: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["private", b"private", "project", b"project", "session", b"session", "shared", b"shared", "trust", b"trust", "turn", b"turn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delegated", b"delegated", "private", b"private", "project", b"project", "session", b"session", "shared", b"shared", "trust", b"trust", "turn", b"turn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

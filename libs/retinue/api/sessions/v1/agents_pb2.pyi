@@ -280,7 +280,7 @@ class Agent(_message.Message):
     @_builtins.property
     def contact_tools(self) -> Global___ToolNames:
         """The tools that a contact's turn may call as the guardian's would. Any other call asks the guardian.
-        Unset means `ask_user`, `update_todos` and `expand_tool_output`.
+        Unset means `ask_user`, `update_todos`, `expand_tool_output`, and its handoffs and subagents.
         """
 
     @_builtins.property

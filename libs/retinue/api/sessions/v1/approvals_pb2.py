@@ -27,7 +27,7 @@ from retinue.api.common.v1 import auth_pb2 as retinue_dot_api_dot_common_dot_v1_
 from retinue.api.sessions.v1 import journal_pb2 as retinue_dot_api_dot_sessions_dot_v1_dot_journal__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'retinue/api/sessions/v1/approvals.proto\x12\x17retinue.api.sessions.v1\x1a\x1b\x62uf/validate/validate.proto\x1a retinue/api/common/v1/auth.proto\x1a%retinue/api/sessions/v1/journal.proto\"p\n\x08\x41pproval\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x0c\n\x04turn\x18\x03 \x01(\x05\x12\x35\n\x05\x61sked\x18\x04 \x01(\x0b\x32&.retinue.api.sessions.v1.ApprovalAsked\"x\n\x14ListApprovalsRequest\x12-\n\x07session\x18\x01 \x01(\tB\x1c\xbaH\x19r\x17\x32\x15^[^[:cntrl:]]{0,200}$\x12\x1d\n\tpage_size\x18\x02 \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\xe8\x07(\x00\x12\x12\n\npage_token\x18\x03 \x01(\t\"f\n\x15ListApprovalsResponse\x12\x34\n\tapprovals\x18\x01 \x03(\x0b\x32!.retinue.api.sessions.v1.Approval\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"c\n\x16ResolveApprovalRequest\x12\x1d\n\x02id\x18\x01 \x01(\tB\x11\xbaH\x0er\x0c\x32\n^\\w{1,64}$\x12\x10\n\x08\x61pproved\x18\x02 \x01(\x08\x12\x18\n\x06reason\x18\x03 \x01(\tB\x08\xbaH\x05r\x03\x18\xa0\x1f\"\x19\n\x17ResolveApprovalResponse2\xb1\x02\n\x0f\x41pprovalService\x12\x8a\x01\n\rListApprovals\x12-.retinue.api.sessions.v1.ListApprovalsRequest\x1a..retinue.api.sessions.v1.ListApprovalsResponse\"\x1a\x8a\xb2\x19\tapprovals\x8a\xb2\x19\tapprove:*\x12\x90\x01\n\x0fResolveApproval\x12/.retinue.api.sessions.v1.ResolveApprovalRequest\x1a\x30.retinue.api.sessions.v1.ResolveApprovalResponse\"\x1a\x8a\xb2\x19\tapprovals\x8a\xb2\x19\tapprove:*b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'retinue/api/sessions/v1/approvals.proto\x12\x17retinue.api.sessions.v1\x1a\x1b\x62uf/validate/validate.proto\x1a retinue/api/common/v1/auth.proto\x1a%retinue/api/sessions/v1/journal.proto\"\x7f\n\x08\x41pproval\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x0c\n\x04turn\x18\x03 \x01(\x05\x12\x35\n\x05\x61sked\x18\x04 \x01(\x0b\x32&.retinue.api.sessions.v1.ApprovalAsked\x12\r\n\x05\x63hild\x18\x05 \x01(\t\"x\n\x14ListApprovalsRequest\x12-\n\x07session\x18\x01 \x01(\tB\x1c\xbaH\x19r\x17\x32\x15^[^[:cntrl:]]{0,200}$\x12\x1d\n\tpage_size\x18\x02 \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\xe8\x07(\x00\x12\x12\n\npage_token\x18\x03 \x01(\t\"f\n\x15ListApprovalsResponse\x12\x34\n\tapprovals\x18\x01 \x03(\x0b\x32!.retinue.api.sessions.v1.Approval\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"c\n\x16ResolveApprovalRequest\x12\x1d\n\x02id\x18\x01 \x01(\tB\x11\xbaH\x0er\x0c\x32\n^\\w{1,64}$\x12\x10\n\x08\x61pproved\x18\x02 \x01(\x08\x12\x18\n\x06reason\x18\x03 \x01(\tB\x08\xbaH\x05r\x03\x18\xa0\x1f\"\x19\n\x17ResolveApprovalResponse2\xb1\x02\n\x0f\x41pprovalService\x12\x8a\x01\n\rListApprovals\x12-.retinue.api.sessions.v1.ListApprovalsRequest\x1a..retinue.api.sessions.v1.ListApprovalsResponse\"\x1a\x8a\xb2\x19\tapprovals\x8a\xb2\x19\tapprove:*\x12\x90\x01\n\x0fResolveApproval\x12/.retinue.api.sessions.v1.ResolveApprovalRequest\x1a\x30.retinue.api.sessions.v1.ResolveApprovalResponse\"\x1a\x8a\xb2\x19\tapprovals\x8a\xb2\x19\tapprove:*b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -47,15 +47,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_APPROVALSERVICE'].methods_by_name['ResolveApproval']._loaded_options = None
   _globals['_APPROVALSERVICE'].methods_by_name['ResolveApproval']._serialized_options = b'\212\262\031\tapprovals\212\262\031\tapprove:*'
   _globals['_APPROVAL']._serialized_start=170
-  _globals['_APPROVAL']._serialized_end=282
-  _globals['_LISTAPPROVALSREQUEST']._serialized_start=284
-  _globals['_LISTAPPROVALSREQUEST']._serialized_end=404
-  _globals['_LISTAPPROVALSRESPONSE']._serialized_start=406
-  _globals['_LISTAPPROVALSRESPONSE']._serialized_end=508
-  _globals['_RESOLVEAPPROVALREQUEST']._serialized_start=510
-  _globals['_RESOLVEAPPROVALREQUEST']._serialized_end=609
-  _globals['_RESOLVEAPPROVALRESPONSE']._serialized_start=611
-  _globals['_RESOLVEAPPROVALRESPONSE']._serialized_end=636
-  _globals['_APPROVALSERVICE']._serialized_start=639
-  _globals['_APPROVALSERVICE']._serialized_end=944
+  _globals['_APPROVAL']._serialized_end=297
+  _globals['_LISTAPPROVALSREQUEST']._serialized_start=299
+  _globals['_LISTAPPROVALSREQUEST']._serialized_end=419
+  _globals['_LISTAPPROVALSRESPONSE']._serialized_start=421
+  _globals['_LISTAPPROVALSRESPONSE']._serialized_end=523
+  _globals['_RESOLVEAPPROVALREQUEST']._serialized_start=525
+  _globals['_RESOLVEAPPROVALREQUEST']._serialized_end=624
+  _globals['_RESOLVEAPPROVALRESPONSE']._serialized_start=626
+  _globals['_RESOLVEAPPROVALRESPONSE']._serialized_end=651
+  _globals['_APPROVALSERVICE']._serialized_start=654
+  _globals['_APPROVALSERVICE']._serialized_end=959
 # @@protoc_insertion_point(module_scope)

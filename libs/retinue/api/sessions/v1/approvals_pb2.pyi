@@ -29,12 +29,15 @@ class Approval(_message.Message):
     SESSION_FIELD_NUMBER: _builtins.int
     TURN_FIELD_NUMBER: _builtins.int
     ASKED_FIELD_NUMBER: _builtins.int
+    CHILD_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     """Whose session it is in."""
     session: _builtins.str
-    """The session's id."""
+    """The session's id. For a child's call, that of the session at the top."""
     turn: _builtins.int
     """The turn that waits."""
+    child: _builtins.str
+    """For the call of a subagent or a graph's node: the id of its session."""
     @_builtins.property
     def asked(self) -> _journal_pb2.ApprovalAsked:
         """What is asked, with the full arguments inline."""
@@ -46,10 +49,11 @@ class Approval(_message.Message):
         session: _builtins.str = ...,
         turn: _builtins.int = ...,
         asked: _journal_pb2.ApprovalAsked | None = ...,
+        child: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["asked", b"asked"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked", b"asked", "session", b"session", "tenant", b"tenant", "turn", b"turn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asked", b"asked", "child", b"child", "session", b"session", "tenant", b"tenant", "turn", b"turn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -65,7 +69,7 @@ class ListApprovalsRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     session: _builtins.str
-    """Only those of this session of the caller's tenant, by id or name."""
+    """Only those of this session of the caller's tenant, by id or name, with those of its children."""
     page_size: _builtins.int
     """At most this many; 0 means 100."""
     page_token: _builtins.str

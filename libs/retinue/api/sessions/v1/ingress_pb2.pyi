@@ -55,7 +55,9 @@ class ReceiveMessageResponse(_message.Message):
     accepted: _builtins.bool
     """Whether it will be answered."""
     reason: _builtins.str
-    """Otherwise why not: `access_requested`, `invalid_code`, `verified`, `held`, `denied` or `too_many_requests`."""
+    """Otherwise why not: `access_requested`, `invalid_code`, `verified`, `held`, `denied`,
+    `too_many_requests`, or `blocked` by one of the agent's filters.
+    """
     reply: _builtins.str
     """What the sender is told instead of an answer, if anything."""
     session: _builtins.str

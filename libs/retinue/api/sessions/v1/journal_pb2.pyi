@@ -10,6 +10,7 @@ from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from retinue.api.common.v1 import parts_pb2 as _parts_pb2
+from retinue.api.sessions.v1 import agents_pb2 as _agents_pb2
 from retinue.api.sessions.v1 import efficiency_pb2 as _efficiency_pb2
 import builtins as _builtins
 import sys
@@ -138,6 +139,7 @@ class Record(_message.Message):
     TURN_FIELD_NUMBER: _builtins.int
     STEP_FIELD_NUMBER: _builtins.int
     POSITION_FIELD_NUMBER: _builtins.int
+    CHILD_FIELD_NUMBER: _builtins.int
     USER_MESSAGE_FIELD_NUMBER: _builtins.int
     ASSISTANT_MESSAGE_FIELD_NUMBER: _builtins.int
     TOOL_RESULT_FIELD_NUMBER: _builtins.int
@@ -156,6 +158,10 @@ class Record(_message.Message):
     DECISION_FIELD_NUMBER: _builtins.int
     CONTEXT_REDUCED_FIELD_NUMBER: _builtins.int
     MEMORY_RECALLED_FIELD_NUMBER: _builtins.int
+    HANDED_OFF_FIELD_NUMBER: _builtins.int
+    CHILD_STARTED_FIELD_NUMBER: _builtins.int
+    CHILD_ENDED_FIELD_NUMBER: _builtins.int
+    WAIT_OVER_FIELD_NUMBER: _builtins.int
     seq: _builtins.int
     """The record's place in the journal: 1, 2, 3, with no gap."""
     turn: _builtins.int
@@ -173,6 +179,12 @@ class Record(_message.Message):
     @_builtins.property
     def provenance(self) -> Global___Provenance:
         """Who or what it came from."""
+
+    @_builtins.property
+    def child(self) -> Global___Child:
+        """Set on what a child session passes up: its start, its end, and its waits. The turn, step and position
+        are then those of the call that started the child, or the child's ancestor.
+        """
 
     @_builtins.property
     def user_message(self) -> Global___UserMessage:
@@ -228,7 +240,7 @@ class Record(_message.Message):
 
     @_builtins.property
     def model_failed(self) -> Global___ModelFailed:
-        """A model call failed; it may be retried."""
+        """A step failed; it may be retried."""
 
     @_builtins.property
     def efficiency(self) -> _efficiency_pb2.EfficiencyNote:
@@ -246,6 +258,22 @@ class Record(_message.Message):
     def memory_recalled(self) -> Global___MemoryRecalled:
         """Memory told the turn something, or could not."""
 
+    @_builtins.property
+    def handed_off(self) -> Global___HandedOff:
+        """The conversation passed to another agent."""
+
+    @_builtins.property
+    def child_started(self) -> Global___TurnStarted:
+        """A turn of a subagent or of a graph's node began."""
+
+    @_builtins.property
+    def child_ended(self) -> Global___TurnEnded:
+        """That turn ended. The answer is in the result of the call that started it."""
+
+    @_builtins.property
+    def wait_over(self) -> Global___WaitOver:
+        """A child's question or client tool call was answered, or its wait ended with its turn."""
+
     def __init__(
         self,
         *,
@@ -255,6 +283,7 @@ class Record(_message.Message):
         turn: _builtins.int = ...,
         step: _builtins.int = ...,
         position: _builtins.int = ...,
+        child: Global___Child | None = ...,
         user_message: Global___UserMessage | None = ...,
         assistant_message: Global___AssistantMessage | None = ...,
         tool_result: _parts_pb2.ToolResult | None = ...,
@@ -273,16 +302,112 @@ class Record(_message.Message):
         decision: _efficiency_pb2.Decision | None = ...,
         context_reduced: Global___ContextReduced | None = ...,
         memory_recalled: Global___MemoryRecalled | None = ...,
+        handed_off: Global___HandedOff | None = ...,
+        child_started: Global___TurnStarted | None = ...,
+        child_ended: Global___TurnEnded | None = ...,
+        wait_over: Global___WaitOver | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_answered", b"approval_answered", "approval_asked", b"approval_asked", "assistant_message", b"assistant_message", "checklist", b"checklist", "client_tool_called", b"client_tool_called", "context_reduced", b"context_reduced", "decision", b"decision", "efficiency", b"efficiency", "kind", b"kind", "knowledge", b"knowledge", "memory_recalled", b"memory_recalled", "model_failed", b"model_failed", "provenance", b"provenance", "question_asked", b"question_asked", "state_change", b"state_change", "summary", b"summary", "time", b"time", "tool_result", b"tool_result", "turn_ended", b"turn_ended", "turn_started", b"turn_started", "user_message", b"user_message"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval_answered", b"approval_answered", "approval_asked", b"approval_asked", "assistant_message", b"assistant_message", "checklist", b"checklist", "child", b"child", "child_ended", b"child_ended", "child_started", b"child_started", "client_tool_called", b"client_tool_called", "context_reduced", b"context_reduced", "decision", b"decision", "efficiency", b"efficiency", "handed_off", b"handed_off", "kind", b"kind", "knowledge", b"knowledge", "memory_recalled", b"memory_recalled", "model_failed", b"model_failed", "provenance", b"provenance", "question_asked", b"question_asked", "state_change", b"state_change", "summary", b"summary", "time", b"time", "tool_result", b"tool_result", "turn_ended", b"turn_ended", "turn_started", b"turn_started", "user_message", b"user_message", "wait_over", b"wait_over"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_answered", b"approval_answered", "approval_asked", b"approval_asked", "assistant_message", b"assistant_message", "checklist", b"checklist", "client_tool_called", b"client_tool_called", "context_reduced", b"context_reduced", "decision", b"decision", "efficiency", b"efficiency", "kind", b"kind", "knowledge", b"knowledge", "memory_recalled", b"memory_recalled", "model_failed", b"model_failed", "position", b"position", "provenance", b"provenance", "question_asked", b"question_asked", "seq", b"seq", "state_change", b"state_change", "step", b"step", "summary", b"summary", "time", b"time", "tool_result", b"tool_result", "turn", b"turn", "turn_ended", b"turn_ended", "turn_started", b"turn_started", "user_message", b"user_message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_answered", b"approval_answered", "approval_asked", b"approval_asked", "assistant_message", b"assistant_message", "checklist", b"checklist", "child", b"child", "child_ended", b"child_ended", "child_started", b"child_started", "client_tool_called", b"client_tool_called", "context_reduced", b"context_reduced", "decision", b"decision", "efficiency", b"efficiency", "handed_off", b"handed_off", "kind", b"kind", "knowledge", b"knowledge", "memory_recalled", b"memory_recalled", "model_failed", b"model_failed", "position", b"position", "provenance", b"provenance", "question_asked", b"question_asked", "seq", b"seq", "state_change", b"state_change", "step", b"step", "summary", b"summary", "time", b"time", "tool_result", b"tool_result", "turn", b"turn", "turn_ended", b"turn_ended", "turn_started", b"turn_started", "user_message", b"user_message", "wait_over", b"wait_over"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["user_message", "assistant_message", "tool_result", "knowledge", "summary", "approval_asked", "approval_answered", "turn_started", "turn_ended", "state_change", "question_asked", "client_tool_called", "checklist", "model_failed", "efficiency", "decision", "context_reduced", "memory_recalled"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["user_message", "assistant_message", "tool_result", "knowledge", "summary", "approval_asked", "approval_answered", "turn_started", "turn_ended", "state_change", "question_asked", "client_tool_called", "checklist", "model_failed", "efficiency", "decision", "context_reduced", "memory_recalled", "handed_off", "child_started", "child_ended", "wait_over"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___Record: _TypeAlias = Record  # noqa: Y015
+
+@_typing.final
+class Child(_message.Message):
+    """A session that works for a turn of another."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    AGENT_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
+    VISIT_FIELD_NUMBER: _builtins.int
+    session: _builtins.str
+    """Its id."""
+    agent: _builtins.str
+    """Its agent, as `name` or `name@3`."""
+    node: _builtins.str
+    """For a graph's node: its name."""
+    visit: _builtins.int
+    """For a graph's node: which visit to it this is, from 1."""
+    def __init__(
+        self,
+        *,
+        session: _builtins.str = ...,
+        agent: _builtins.str = ...,
+        node: _builtins.str = ...,
+        visit: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "node", b"node", "session", b"session", "visit", b"visit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Child: _TypeAlias = Child  # noqa: Y015
+
+@_typing.final
+class HandedOff(_message.Message):
+    """The agent gave the conversation to another, which also takes the next turns."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FROM_AGENT_FIELD_NUMBER: _builtins.int
+    AGENT_FIELD_NUMBER: _builtins.int
+    RESPONSIBILITY_FIELD_NUMBER: _builtins.int
+    WITHHELD_FIELD_NUMBER: _builtins.int
+    from_agent: _builtins.str
+    """The agent that gave it."""
+    agent: _builtins.str
+    """The agent that has it now."""
+    responsibility: _builtins.str
+    """What the new agent is to do, as the old one put it."""
+    @_builtins.property
+    def withheld(self) -> _containers.RepeatedScalarFieldContainer[_agents_pb2.ContextPart.ValueType]:
+        """What is out of context from here on."""
+
+    def __init__(
+        self,
+        *,
+        from_agent: _builtins.str = ...,
+        agent: _builtins.str = ...,
+        responsibility: _builtins.str = ...,
+        withheld: _abc.Iterable[_agents_pb2.ContextPart.ValueType] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "from_agent", b"from_agent", "responsibility", b"responsibility", "withheld", b"withheld"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HandedOff: _TypeAlias = HandedOff  # noqa: Y015
+
+@_typing.final
+class WaitOver(_message.Message):
+    """A child's wait no longer takes an answer."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The id of the approval, question or client tool call."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WaitOver: _TypeAlias = WaitOver  # noqa: Y015
 
 @_typing.final
 class Provenance(_message.Message):
@@ -796,7 +921,7 @@ Global___Checklist: _TypeAlias = Checklist  # noqa: Y015
 
 @_typing.final
 class ModelFailed(_message.Message):
-    """A model call that gave no reply."""
+    """A step that gave no reply: a model call failed or, with no model, a graph cannot go on."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -34,7 +34,7 @@ class _OriginEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Origin.ValueTy
     ORIGIN_TOOLS: _Origin.ValueType  # 2
     """The tools' schemas."""
     ORIGIN_KNOWLEDGE: _Origin.ValueType  # 3
-    """Knowledge records."""
+    """Knowledge records, and the agent's own knowledge."""
     ORIGIN_SUMMARY: _Origin.ValueType  # 4
     """The summary of earlier messages."""
     ORIGIN_CONVERSATION: _Origin.ValueType  # 5
@@ -56,7 +56,7 @@ ORIGIN_INSTRUCTIONS: Origin.ValueType  # 1
 ORIGIN_TOOLS: Origin.ValueType  # 2
 """The tools' schemas."""
 ORIGIN_KNOWLEDGE: Origin.ValueType  # 3
-"""Knowledge records."""
+"""Knowledge records, and the agent's own knowledge."""
 ORIGIN_SUMMARY: Origin.ValueType  # 4
 """The summary of earlier messages."""
 ORIGIN_CONVERSATION: Origin.ValueType  # 5
@@ -145,6 +145,7 @@ class Manifest(_message.Message):
     CUT_RESULT_CHARACTERS_FIELD_NUMBER: _builtins.int
     MEDIA_STUBBED_THROUGH_FIELD_NUMBER: _builtins.int
     REQUEST_DIGEST_FIELD_NUMBER: _builtins.int
+    UNCACHED_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """The rules by which it becomes a request. There is one version so far, 1."""
     turn: _builtins.int
@@ -171,6 +172,8 @@ class Manifest(_message.Message):
     """Images and files up to this record were replaced by stubs."""
     request_digest: _builtins.str
     """The SHA-256 of the request's body, in hex."""
+    uncached: _builtins.bool
+    """Whether the request was left unmarked for the provider's prompt cache."""
     @_builtins.property
     def model_settings(self) -> _agents_pb2.ModelSettings:
         """The settings sent, after hooks."""
@@ -202,10 +205,11 @@ class Manifest(_message.Message):
         cut_result_characters: _builtins.int = ...,
         media_stubbed_through: _builtins.int = ...,
         request_digest: _builtins.str = ...,
+        uncached: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["model_settings", b"model_settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cut_result_characters", b"cut_result_characters", "entries", b"entries", "left_out", b"left_out", "limit_tokens", b"limit_tokens", "media_stubbed_through", b"media_stubbed_through", "model", b"model", "model_settings", b"model_settings", "output_room", b"output_room", "policy", b"policy", "preset", b"preset", "request_digest", b"request_digest", "results_cut_through", b"results_cut_through", "step", b"step", "turn", b"turn", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cut_result_characters", b"cut_result_characters", "entries", b"entries", "left_out", b"left_out", "limit_tokens", b"limit_tokens", "media_stubbed_through", b"media_stubbed_through", "model", b"model", "model_settings", b"model_settings", "output_room", b"output_room", "policy", b"policy", "preset", b"preset", "request_digest", b"request_digest", "results_cut_through", b"results_cut_through", "step", b"step", "turn", b"turn", "uncached", b"uncached", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

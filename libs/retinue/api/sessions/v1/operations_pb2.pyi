@@ -44,7 +44,7 @@ class RunningTurn(_message.Message):
     step: _builtins.int
     """The model call that it has reached; 0 before the first."""
     waits_for: _builtins.str
-    """The kind of record whose answer it waits for, such as `approval_asked`; empty if none."""
+    """The kind of record whose answer it waits for, such as `approval_asked`; or `child`; empty if none."""
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
         """When it began."""

@@ -152,6 +152,10 @@ class Session(_message.Message):
     TIME_ZONE_FIELD_NUMBER: _builtins.int
     CHANNEL_TYPE_FIELD_NUMBER: _builtins.int
     CHAT_ID_FIELD_NUMBER: _builtins.int
+    PARENT_FIELD_NUMBER: _builtins.int
+    ERRAND_FIELD_NUMBER: _builtins.int
+    HANDED_TO_FIELD_NUMBER: _builtins.int
+    FILTERS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Assigned by the service; it starts with `ses_`."""
     name: _builtins.str
@@ -182,6 +186,10 @@ class Session(_message.Message):
     """For the session of a chat on a channel: the type of that channel."""
     chat_id: _builtins.str
     """For the session of a chat: the chat's id there."""
+    parent: _builtins.str
+    """For a subagent or a graph's node: the id of the session that it works for."""
+    handed_to: _builtins.str
+    """After a handoff: the agent that answers in place of `agent`."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The caller's labels."""
@@ -193,6 +201,14 @@ class Session(_message.Message):
     @_builtins.property
     def update_time(self) -> _timestamp_pb2.Timestamp:
         """When its journal last changed."""
+
+    @_builtins.property
+    def errand(self) -> Global___Errand:
+        """For such a child: what it was started for."""
+
+    @_builtins.property
+    def filters(self) -> _containers.RepeatedCompositeFieldContainer[_agents_pb2.Filter]:
+        """What its tool results pass through."""
 
     def __init__(
         self,
@@ -215,14 +231,76 @@ class Session(_message.Message):
         time_zone: _builtins.str = ...,
         channel_type: _builtins.str = ...,
         chat_id: _builtins.str = ...,
+        parent: _builtins.str = ...,
+        errand: Global___Errand | None = ...,
+        handed_to: _builtins.str = ...,
+        filters: _abc.Iterable[_agents_pb2.Filter] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "update_time", b"update_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "errand", b"errand", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_turn", b"active_turn", "agent", b"agent", "channel_type", b"channel_type", "chat_id", b"chat_id", "context_revision", b"context_revision", "create_time", b"create_time", "generation", b"generation", "head_seq", b"head_seq", "id", b"id", "labels", b"labels", "last_turn", b"last_turn", "name", b"name", "revision", b"revision", "status", b"status", "time_zone", b"time_zone", "type", b"type", "update_time", b"update_time", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_turn", b"active_turn", "agent", b"agent", "channel_type", b"channel_type", "chat_id", b"chat_id", "context_revision", b"context_revision", "create_time", b"create_time", "errand", b"errand", "filters", b"filters", "generation", b"generation", "handed_to", b"handed_to", "head_seq", b"head_seq", "id", b"id", "labels", b"labels", "last_turn", b"last_turn", "name", b"name", "parent", b"parent", "revision", b"revision", "status", b"status", "time_zone", b"time_zone", "type", b"type", "update_time", b"update_time", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Session: _TypeAlias = Session  # noqa: Y015
+
+@_typing.final
+class Errand(_message.Message):
+    """A child session's place in its parent's turn."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TURN_FIELD_NUMBER: _builtins.int
+    STEP_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
+    VISIT_FIELD_NUMBER: _builtins.int
+    MAY_DELEGATE_FIELD_NUMBER: _builtins.int
+    DEPTH_FIELD_NUMBER: _builtins.int
+    TOP_SESSION_FIELD_NUMBER: _builtins.int
+    TOP_TURN_FIELD_NUMBER: _builtins.int
+    INHERITED_TURNS_FIELD_NUMBER: _builtins.int
+    turn: _builtins.int
+    """The parent's turn."""
+    step: _builtins.int
+    """The step whose reply started the child."""
+    position: _builtins.int
+    """The call's index in that reply."""
+    node: _builtins.str
+    """For a graph's node: its name."""
+    visit: _builtins.int
+    """For a graph's node: which visit to it this is, from 1."""
+    may_delegate: _builtins.bool
+    """Whether the child may have subagents."""
+    depth: _builtins.int
+    """How many ancestors it has."""
+    top_session: _builtins.str
+    """The id of the ancestor that has no parent."""
+    top_turn: _builtins.int
+    """That ancestor's turn."""
+    inherited_turns: _builtins.int
+    """How many turns the child's journal took over from an earlier node."""
+    def __init__(
+        self,
+        *,
+        turn: _builtins.int = ...,
+        step: _builtins.int = ...,
+        position: _builtins.int = ...,
+        node: _builtins.str = ...,
+        visit: _builtins.int = ...,
+        may_delegate: _builtins.bool = ...,
+        depth: _builtins.int = ...,
+        top_session: _builtins.str = ...,
+        top_turn: _builtins.int = ...,
+        inherited_turns: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["depth", b"depth", "inherited_turns", b"inherited_turns", "may_delegate", b"may_delegate", "node", b"node", "position", b"position", "step", b"step", "top_session", b"top_session", "top_turn", b"top_turn", "turn", b"turn", "visit", b"visit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Errand: _TypeAlias = Errand  # noqa: Y015
 
 @_typing.final
 class SessionOptions(_message.Message):
@@ -256,6 +334,7 @@ class SessionOptions(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     WORKSPACE_FIELD_NUMBER: _builtins.int
     TIME_ZONE_FIELD_NUMBER: _builtins.int
+    FILTERS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Unique within the tenant, and accepted wherever the id is. It may not start with `ses_`."""
     agent: _builtins.str
@@ -270,6 +349,10 @@ class SessionOptions(_message.Message):
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Labels to find it by."""
 
+    @_builtins.property
+    def filters(self) -> _containers.RepeatedCompositeFieldContainer[_agents_pb2.Filter]:
+        """Filters of the stage `FILTER_STAGE_TOOL_RESULT`, which run after the agent's, here and in children."""
+
     def __init__(
         self,
         *,
@@ -279,10 +362,11 @@ class SessionOptions(_message.Message):
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         workspace: _builtins.str = ...,
         time_zone: _builtins.str = ...,
+        filters: _abc.Iterable[_agents_pb2.Filter] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "labels", b"labels", "name", b"name", "time_zone", b"time_zone", "type", b"type", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "filters", b"filters", "labels", b"labels", "name", b"name", "time_zone", b"time_zone", "type", b"type", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -461,6 +545,7 @@ class ListSessionsRequest(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    PARENT_FIELD_NUMBER: _builtins.int
     status: Global___SessionStatus.ValueType
     """Only sessions in this status."""
     agent: _builtins.str
@@ -469,6 +554,8 @@ class ListSessionsRequest(_message.Message):
     """At most this many; 0 means 100."""
     page_token: _builtins.str
     """From the previous page."""
+    parent: _builtins.str
+    """The children of this session, by id or name. Empty lists the sessions that have no parent."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Only sessions that have all these labels."""
@@ -481,10 +568,11 @@ class ListSessionsRequest(_message.Message):
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        parent: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "labels", b"labels", "page_size", b"page_size", "page_token", b"page_token", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "labels", b"labels", "page_size", b"page_size", "page_token", b"page_token", "parent", b"parent", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -698,7 +786,7 @@ Global___CloseSessionResponse: _TypeAlias = CloseSessionResponse  # noqa: Y015
 
 @_typing.final
 class ForkSessionRequest(_message.Message):
-    """Asks for a copy of a session. The copy has the same agent, type, labels, time zone and workspace."""
+    """Asks for a copy of a session. The copy has the same agent, type, labels, time zone, filters and workspace."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1073,6 +1161,60 @@ class SubmitMessageResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SubmitMessageResponse: _TypeAlias = SubmitMessageResponse  # noqa: Y015
+
+@_typing.final
+class MessageChildRequest(_message.Message):
+    """A message to a child session. It carries the trust of the turn that started the child."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    session: _builtins.str
+    """The child's id, from the `child_started` record."""
+    request_id: _builtins.str
+    """Makes the call safe to retry."""
+    text: _builtins.str
+    """What to say."""
+    def __init__(
+        self,
+        *,
+        session: _builtins.str = ...,
+        request_id: _builtins.str = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "session", b"session", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MessageChildRequest: _TypeAlias = MessageChildRequest  # noqa: Y015
+
+@_typing.final
+class MessageChildResponse(_message.Message):
+    """What became of a message to a child."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    outcome: _builtins.str
+    """`delivered`; `not_found` if there is no such child; `terminal` if it has finished, or is a tool or
+    question node; or `queue_full`.
+    """
+    def __init__(
+        self,
+        *,
+        outcome: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MessageChildResponse: _TypeAlias = MessageChildResponse  # noqa: Y015
 
 @_typing.final
 class CancelTurnRequest(_message.Message):

@@ -90,6 +90,11 @@ class SessionServiceStub(object):
                 request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_sessions__pb2.SubmitMessageRequest.SerializeToString,
                 response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_sessions__pb2.SubmitMessageResponse.FromString,
                 _registered_method=True)
+        self.MessageChild = channel.unary_unary(
+                '/retinue.api.sessions.v1.SessionService/MessageChild',
+                request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_sessions__pb2.MessageChildRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_sessions__pb2.MessageChildResponse.FromString,
+                _registered_method=True)
         self.CancelTurn = channel.unary_unary(
                 '/retinue.api.sessions.v1.SessionService/CancelTurn',
                 request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_sessions__pb2.CancelTurnRequest.SerializeToString,
@@ -185,7 +190,7 @@ class SessionServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def PurgeSession(self, request, context):
-        """Erases a session from every service. The session must be idle.
+        """Erases a session and its children from every service. The session must be idle.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -193,6 +198,13 @@ class SessionServiceServicer(object):
 
     def SubmitMessage(self, request, context):
         """Commits a message. Once this returns, the message will be answered.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MessageChild(self, request, context):
+        """Gives a message to a running subagent or agent node, which reads it before it finishes.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -290,6 +302,11 @@ def add_SessionServiceServicer_to_server(servicer, server):
                     servicer.SubmitMessage,
                     request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_sessions__pb2.SubmitMessageRequest.FromString,
                     response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_sessions__pb2.SubmitMessageResponse.SerializeToString,
+            ),
+            'MessageChild': grpc.unary_unary_rpc_method_handler(
+                    servicer.MessageChild,
+                    request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_sessions__pb2.MessageChildRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_sessions__pb2.MessageChildResponse.SerializeToString,
             ),
             'CancelTurn': grpc.unary_unary_rpc_method_handler(
                     servicer.CancelTurn,
@@ -615,6 +632,33 @@ class SessionService(object):
             '/retinue.api.sessions.v1.SessionService/SubmitMessage',
             retinue_dot_api_dot_sessions_dot_v1_dot_sessions__pb2.SubmitMessageRequest.SerializeToString,
             retinue_dot_api_dot_sessions_dot_v1_dot_sessions__pb2.SubmitMessageResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MessageChild(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.sessions.v1.SessionService/MessageChild',
+            retinue_dot_api_dot_sessions_dot_v1_dot_sessions__pb2.MessageChildRequest.SerializeToString,
+            retinue_dot_api_dot_sessions_dot_v1_dot_sessions__pb2.MessageChildResponse.FromString,
             options,
             channel_credentials,
             insecure,

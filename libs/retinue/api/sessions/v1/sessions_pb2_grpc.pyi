@@ -52,9 +52,11 @@ class SessionServiceStub:
     ImportSession: _grpc.StreamUnaryMultiCallable[_sessions_pb2.ImportSessionRequest, _sessions_pb2.ImportSessionResponse]
     """Makes a session from an export or from OpenAI-style messages, of up to 256 MiB."""
     PurgeSession: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.PurgeSessionRequest, _sessions_pb2.PurgeSessionResponse]
-    """Erases a session from every service. The session must be idle."""
+    """Erases a session and its children from every service. The session must be idle."""
     SubmitMessage: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.SubmitMessageRequest, _sessions_pb2.SubmitMessageResponse]
     """Commits a message. Once this returns, the message will be answered."""
+    MessageChild: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.MessageChildRequest, _sessions_pb2.MessageChildResponse]
+    """Gives a message to a running subagent or agent node, which reads it before it finishes."""
     CancelTurn: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.CancelTurnRequest, _sessions_pb2.CancelTurnResponse]
     """Stops the running turn. Queued messages still run."""
     ReadEvents: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.ReadEventsRequest, _sessions_pb2.ReadEventsResponse]
@@ -90,9 +92,11 @@ class SessionServiceAsyncStub(SessionServiceStub):
     ImportSession: _aio.StreamUnaryMultiCallable[_sessions_pb2.ImportSessionRequest, _sessions_pb2.ImportSessionResponse]  # type: ignore[assignment]
     """Makes a session from an export or from OpenAI-style messages, of up to 256 MiB."""
     PurgeSession: _aio.UnaryUnaryMultiCallable[_sessions_pb2.PurgeSessionRequest, _sessions_pb2.PurgeSessionResponse]  # type: ignore[assignment]
-    """Erases a session from every service. The session must be idle."""
+    """Erases a session and its children from every service. The session must be idle."""
     SubmitMessage: _aio.UnaryUnaryMultiCallable[_sessions_pb2.SubmitMessageRequest, _sessions_pb2.SubmitMessageResponse]  # type: ignore[assignment]
     """Commits a message. Once this returns, the message will be answered."""
+    MessageChild: _aio.UnaryUnaryMultiCallable[_sessions_pb2.MessageChildRequest, _sessions_pb2.MessageChildResponse]  # type: ignore[assignment]
+    """Gives a message to a running subagent or agent node, which reads it before it finishes."""
     CancelTurn: _aio.UnaryUnaryMultiCallable[_sessions_pb2.CancelTurnRequest, _sessions_pb2.CancelTurnResponse]  # type: ignore[assignment]
     """Stops the running turn. Queued messages still run."""
     ReadEvents: _aio.UnaryUnaryMultiCallable[_sessions_pb2.ReadEventsRequest, _sessions_pb2.ReadEventsResponse]  # type: ignore[assignment]
@@ -185,7 +189,7 @@ class SessionServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _sessions_pb2.PurgeSessionRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_sessions_pb2.PurgeSessionResponse, _abc.Awaitable[_sessions_pb2.PurgeSessionResponse]]:
-        """Erases a session from every service. The session must be idle."""
+        """Erases a session and its children from every service. The session must be idle."""
 
     @_abc_1.abstractmethod
     def SubmitMessage(
@@ -194,6 +198,14 @@ class SessionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_sessions_pb2.SubmitMessageResponse, _abc.Awaitable[_sessions_pb2.SubmitMessageResponse]]:
         """Commits a message. Once this returns, the message will be answered."""
+
+    @_abc_1.abstractmethod
+    def MessageChild(
+        self,
+        request: _sessions_pb2.MessageChildRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_sessions_pb2.MessageChildResponse, _abc.Awaitable[_sessions_pb2.MessageChildResponse]]:
+        """Gives a message to a running subagent or agent node, which reads it before it finishes."""
 
     @_abc_1.abstractmethod
     def CancelTurn(

@@ -156,7 +156,7 @@ class GetUsageRequest(_message.Message):
     last_day: _builtins.str
     """The last UTC day; empty means today."""
     session: _builtins.str
-    """Only this session, by its id or name."""
+    """Only this session, by its id or name. A child's calls count for the session at its top."""
     @_builtins.property
     def group_by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What gets a row of its own. With none, there is one row for all."""

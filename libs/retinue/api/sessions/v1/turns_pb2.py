@@ -23,6 +23,7 @@ _sym_db = _symbol_database.Default()
 
 
 from retinue.api import validate_pb2 as buf_dot_validate_dot_validate__pb2
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from retinue.api.common.v1 import auth_pb2 as retinue_dot_api_dot_common_dot_v1_dot_auth__pb2
 from retinue.api.common.v1 import parts_pb2 as retinue_dot_api_dot_common_dot_v1_dot_parts__pb2
 from retinue.api.common.v1 import purge_pb2 as retinue_dot_api_dot_common_dot_v1_dot_purge__pb2
@@ -32,7 +33,7 @@ from retinue.api.sessions.v1 import journal_pb2 as retinue_dot_api_dot_sessions_
 from retinue.api.sessions.v1 import sessions_pb2 as retinue_dot_api_dot_sessions_dot_v1_dot_sessions__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#retinue/api/sessions/v1/turns.proto\x12\x17retinue.api.sessions.v1\x1a\x1b\x62uf/validate/validate.proto\x1a retinue/api/common/v1/auth.proto\x1a!retinue/api/common/v1/parts.proto\x1a!retinue/api/common/v1/purge.proto\x1a!retinue/api/common/v1/tools.proto\x1a$retinue/api/sessions/v1/agents.proto\x1a%retinue/api/sessions/v1/journal.proto\x1a&retinue/api/sessions/v1/sessions.proto\"L\n\x07TurnKey\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\"\xf4\x04\n\x0cTurnSnapshot\x12\x35\n\x05\x61gent\x18\x01 \x01(\x0b\x32\x1e.retinue.api.sessions.v1.AgentB\x06\xbaH\x03\xd8\x01\x03\x12\x36\n\x05tools\x18\x02 \x03(\x0b\x32\x1f.retinue.api.common.v1.ToolSpecB\x06\xbaH\x03\xd8\x01\x03\x12Y\n\x13\x63lient_tool_seconds\x18\x03 \x03(\x0b\x32<.retinue.api.sessions.v1.TurnSnapshot.ClientToolSecondsEntry\x12\x11\n\tworkspace\x18\x04 \x01(\t\x12\x0f\n\x07private\x18\x05 \x01(\x08\x12\x13\n\x0binteractive\x18\x06 \x01(\x08\x12\x14\n\x0cpre_approved\x18\x07 \x01(\x08\x12\x11\n\ttime_zone\x18\x08 \x01(\t\x12\x41\n\x06labels\x18\t \x03(\x0b\x32\x31.retinue.api.sessions.v1.TurnSnapshot.LabelsEntry\x12\x33\n\x06sender\x18\n \x01(\x0b\x32#.retinue.api.sessions.v1.Provenance\x12\x18\n\x10\x63hannel_guidance\x18\x0b \x01(\t\x12\x12\n\nonboarding\x18\x0c \x01(\t\x12\x10\n\x08switches\x18\x1e \x03(\t\x12\x17\n\x0fmodel_is_pinned\x18\x1f \x01(\x08\x1a\x38\n\x16\x43lientToolSecondsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"L\n\x13\x44\x65scribeTurnRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\"\xb7\x02\n\x14\x44\x65scribeTurnResponse\x12\x31\n\x07session\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.Session\x12-\n\x05\x61gent\x18\x02 \x01(\x0b\x32\x1e.retinue.api.sessions.v1.Agent\x12\x35\n\x07options\x18\x03 \x01(\x0b\x32$.retinue.api.sessions.v1.TurnOptions\x12\x37\n\x08snapshot\x18\x04 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshot\x12\x18\n\x10tenant_time_zone\x18\x05 \x01(\t\x12\x33\n\x06sender\x18\x06 \x01(\x0b\x32#.retinue.api.sessions.v1.Provenance\"\x8a\x01\n\x10\x42\x65ginTurnRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12?\n\x08snapshot\x18\x02 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshotB\x06\xbaH\x03\xc8\x01\x01\"L\n\x11\x42\x65ginTurnResponse\x12\x37\n\x08snapshot\x18\x01 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshot\"`\n\x10\x42\x65ginStepRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x15\n\x04step\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\"y\n\x11\x42\x65ginStepResponse\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x05\x12\x10\n\x08head_seq\x18\x02 \x01(\x03\x12\x15\n\rcancel_reason\x18\x03 \x01(\t\x12\x15\n\rout_of_tokens\x18\x04 \x01(\x08\x12\x13\n\x0bout_of_cost\x18\x05 \x01(\x08\"\x7f\n\x14\x41ppendRecordsRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x30\n\x07records\x18\x02 \x03(\x0b\x32\x1f.retinue.api.sessions.v1.Record\"[\n\x15\x41ppendRecordsResponse\x12\x30\n\x07records\x18\x01 \x03(\x0b\x32\x1f.retinue.api.sessions.v1.Record\x12\x10\n\x08head_seq\x18\x02 \x01(\x03\"r\n\x14PublishDeltasRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12.\n\x06\x64\x65ltas\x18\x02 \x03(\x0b\x32\x1e.retinue.api.sessions.v1.Delta\"\x17\n\x15PublishDeltasResponse\"\x9c\x02\n\x0e\x45ndTurnRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x39\n\x05\x65nded\x18\x02 \x01(\x0b\x32\".retinue.api.sessions.v1.TurnEndedB\x06\xbaH\x03\xc8\x01\x01\x12\x45\n\x07results\x18\x03 \x03(\x0b\x32\x34.retinue.api.sessions.v1.EndTurnRequest.ResultsEntry\x1aQ\n\x0cResultsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.retinue.api.common.v1.ToolResult:\x02\x38\x01\"\x11\n\x0f\x45ndTurnResponse\"{\n\x13PurgeJournalRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x38\n\x05phase\x18\x02 \x01(\x0e\x32!.retinue.api.common.v1.PurgePhaseB\x06\xbaH\x03\xc8\x01\x01\"\x16\n\x14PurgeJournalResponse\"\x98\x03\n\x12RecordUsageRequest\x12(\n\x03key\x18\x01 \x01(\tB\x1b\xbaH\x18r\x16\x32\x14^[[:graph:]]{1,200}$\x12-\n\x07session\x18\x02 \x01(\tB\x1c\xbaH\x19r\x17\x32\x15^(ses_[0-9a-f]{24})?$\x12\x15\n\x04turn\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12%\n\x05model\x18\x04 \x01(\tB\x16\xbaH\x13r\x11\x32\x0f^[^[:cntrl:]]+$\x12\xea\x01\n\x05usage\x18\x05 \x01(\x0b\x32\x1c.retinue.api.common.v1.UsageB\xbc\x01\xbaH\xb8\x01\xba\x01\xb1\x01\n\x0cnot_negative\x12$a count or a cost cannot be negative\x1a{[this.input_tokens, this.output_tokens, this.cache_read_tokens, this.cache_write_tokens].all(n, n >= 0) && this.cost >= 0.0\xc8\x01\x01\"\x15\n\x13RecordUsageResponse\"\x13\n\x11\x43heckQuotaRequest\"%\n\x12\x43heckQuotaResponse\x12\x0f\n\x07used_up\x18\x01 \x01(\t2\xbc\x08\n\x0bTurnService\x12y\n\x0c\x44\x65scribeTurn\x12,.retinue.api.sessions.v1.DescribeTurnRequest\x1a-.retinue.api.sessions.v1.DescribeTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12p\n\tBeginTurn\x12).retinue.api.sessions.v1.BeginTurnRequest\x1a*.retinue.api.sessions.v1.BeginTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12p\n\tBeginStep\x12).retinue.api.sessions.v1.BeginStepRequest\x1a*.retinue.api.sessions.v1.BeginStepResponse\"\x0c\x8a\xb2\x19\x08internal\x12|\n\rAppendRecords\x12-.retinue.api.sessions.v1.AppendRecordsRequest\x1a..retinue.api.sessions.v1.AppendRecordsResponse\"\x0c\x8a\xb2\x19\x08internal\x12|\n\rPublishDeltas\x12-.retinue.api.sessions.v1.PublishDeltasRequest\x1a..retinue.api.sessions.v1.PublishDeltasResponse\"\x0c\x8a\xb2\x19\x08internal\x12j\n\x07\x45ndTurn\x12\'.retinue.api.sessions.v1.EndTurnRequest\x1a(.retinue.api.sessions.v1.EndTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12v\n\x0bRecordUsage\x12+.retinue.api.sessions.v1.RecordUsageRequest\x1a,.retinue.api.sessions.v1.RecordUsageResponse\"\x0c\x8a\xb2\x19\x08internal\x12s\n\nCheckQuota\x12*.retinue.api.sessions.v1.CheckQuotaRequest\x1a+.retinue.api.sessions.v1.CheckQuotaResponse\"\x0c\x8a\xb2\x19\x08internal\x12y\n\x0cPurgeJournal\x12,.retinue.api.sessions.v1.PurgeJournalRequest\x1a-.retinue.api.sessions.v1.PurgeJournalResponse\"\x0c\x8a\xb2\x19\x08internalb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#retinue/api/sessions/v1/turns.proto\x12\x17retinue.api.sessions.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a retinue/api/common/v1/auth.proto\x1a!retinue/api/common/v1/parts.proto\x1a!retinue/api/common/v1/purge.proto\x1a!retinue/api/common/v1/tools.proto\x1a$retinue/api/sessions/v1/agents.proto\x1a%retinue/api/sessions/v1/journal.proto\x1a&retinue/api/sessions/v1/sessions.proto\"L\n\x07TurnKey\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\"\xa3\x07\n\x0cTurnSnapshot\x12\x35\n\x05\x61gent\x18\x01 \x01(\x0b\x32\x1e.retinue.api.sessions.v1.AgentB\x06\xbaH\x03\xd8\x01\x03\x12\x36\n\x05tools\x18\x02 \x03(\x0b\x32\x1f.retinue.api.common.v1.ToolSpecB\x06\xbaH\x03\xd8\x01\x03\x12Y\n\x13\x63lient_tool_seconds\x18\x03 \x03(\x0b\x32<.retinue.api.sessions.v1.TurnSnapshot.ClientToolSecondsEntry\x12\x11\n\tworkspace\x18\x04 \x01(\t\x12\x0f\n\x07private\x18\x05 \x01(\x08\x12\x13\n\x0binteractive\x18\x06 \x01(\x08\x12\x14\n\x0cpre_approved\x18\x07 \x01(\x08\x12\x11\n\ttime_zone\x18\x08 \x01(\t\x12\x41\n\x06labels\x18\t \x03(\x0b\x32\x31.retinue.api.sessions.v1.TurnSnapshot.LabelsEntry\x12\x33\n\x06sender\x18\n \x01(\x0b\x32#.retinue.api.sessions.v1.Provenance\x12\x18\n\x10\x63hannel_guidance\x18\x0b \x01(\t\x12\x12\n\nonboarding\x18\x0c \x01(\t\x12\x34\n\x10\x64\x65\x66initions_time\x18\r \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08handoffs\x18\x0e \x01(\x05\x12\x38\n\x08\x63\x65ilings\x18\x0f \x03(\x0b\x32\x1e.retinue.api.sessions.v1.AgentB\x06\xbaH\x03\xd8\x01\x03\x12/\n\x06\x65rrand\x18\x10 \x01(\x0b\x32\x1f.retinue.api.sessions.v1.Errand\x12\x38\n\x04node\x18\x11 \x01(\x0b\x32\".retinue.api.sessions.v1.GraphNodeB\x06\xbaH\x03\xd8\x01\x03\x12@\n\x0fsession_filters\x18\x12 \x03(\x0b\x32\x1f.retinue.api.sessions.v1.FilterB\x06\xbaH\x03\xd8\x01\x03\x12\x10\n\x08switches\x18\x1e \x03(\t\x12\x17\n\x0fmodel_is_pinned\x18\x1f \x01(\x08\x1a\x38\n\x16\x43lientToolSecondsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"d\n\x13\x44\x65scribeTurnRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x16\n\x05\x61gent\x18\x02 \x01(\tB\x07\xbaH\x04r\x02\x18\x30\"\x98\x04\n\x14\x44\x65scribeTurnResponse\x12\x31\n\x07session\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.Session\x12-\n\x05\x61gent\x18\x02 \x01(\x0b\x32\x1e.retinue.api.sessions.v1.Agent\x12\x35\n\x07options\x18\x03 \x01(\x0b\x32$.retinue.api.sessions.v1.TurnOptions\x12\x37\n\x08snapshot\x18\x04 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshot\x12\x18\n\x10tenant_time_zone\x18\x05 \x01(\t\x12\x33\n\x06sender\x18\x06 \x01(\x0b\x32#.retinue.api.sessions.v1.Provenance\x12\x34\n\x10\x64\x65\x66initions_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x35\n\x06parent\x18\x08 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshot\x12\x45\n\x04team\x18\t \x03(\x0b\x32\x37.retinue.api.sessions.v1.DescribeTurnResponse.TeamEntry\x1a+\n\tTeamEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x8a\x01\n\x10\x42\x65ginTurnRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12?\n\x08snapshot\x18\x02 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshotB\x06\xbaH\x03\xc8\x01\x01\"L\n\x11\x42\x65ginTurnResponse\x12\x37\n\x08snapshot\x18\x01 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshot\"y\n\x10\x42\x65ginStepRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x15\n\x04step\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x01\x12\x17\n\x0fleaves_steering\x18\x03 \x01(\x08\"y\n\x11\x42\x65ginStepResponse\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\x05\x12\x10\n\x08head_seq\x18\x02 \x01(\x03\x12\x15\n\rcancel_reason\x18\x03 \x01(\t\x12\x15\n\rout_of_tokens\x18\x04 \x01(\x08\x12\x13\n\x0bout_of_cost\x18\x05 \x01(\x08\"\xb8\x01\n\x14\x41ppendRecordsRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x30\n\x07records\x18\x02 \x03(\x0b\x32\x1f.retinue.api.sessions.v1.Record\x12\x37\n\x08snapshot\x18\x03 \x01(\x0b\x32%.retinue.api.sessions.v1.TurnSnapshot\"[\n\x15\x41ppendRecordsResponse\x12\x30\n\x07records\x18\x01 \x03(\x0b\x32\x1f.retinue.api.sessions.v1.Record\x12\x10\n\x08head_seq\x18\x02 \x01(\x03\"r\n\x14PublishDeltasRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12.\n\x06\x64\x65ltas\x18\x02 \x03(\x0b\x32\x1e.retinue.api.sessions.v1.Delta\"\x17\n\x15PublishDeltasResponse\"\x9e\x02\n\x11StartChildRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x37\n\x06\x65rrand\x18\x02 \x01(\x0b\x32\x1f.retinue.api.sessions.v1.ErrandB\x06\xbaH\x03\xc8\x01\x01\x12\x16\n\x05\x61gent\x18\x03 \x01(\tB\x07\xbaH\x04r\x02\x18@\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\x0e\n\x06shared\x18\x05 \x01(\x08\x12\x16\n\x0eknowledge_seqs\x18\x06 \x03(\x03\x12\x17\n\x0f\x61gent_knowledge\x18\x07 \x01(\x08\x12\x32\n\tcontinues\x18\x08 \x01(\x0b\x32\x1f.retinue.api.sessions.v1.Errand\"w\n\x12StartChildResponse\x12/\n\x05\x63hild\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.Session\x12\x30\n\x04\x65nds\x18\x02 \x03(\x0b\x32\".retinue.api.sessions.v1.TurnEnded\"\x9c\x02\n\x0e\x45ndTurnRequest\x12\x35\n\x03key\x18\x01 \x01(\x0b\x32 .retinue.api.sessions.v1.TurnKeyB\x06\xbaH\x03\xc8\x01\x01\x12\x39\n\x05\x65nded\x18\x02 \x01(\x0b\x32\".retinue.api.sessions.v1.TurnEndedB\x06\xbaH\x03\xc8\x01\x01\x12\x45\n\x07results\x18\x03 \x03(\x0b\x32\x34.retinue.api.sessions.v1.EndTurnRequest.ResultsEntry\x1aQ\n\x0cResultsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\x30\n\x05value\x18\x02 \x01(\x0b\x32!.retinue.api.common.v1.ToolResult:\x02\x38\x01\"\x11\n\x0f\x45ndTurnResponse\"{\n\x13PurgeJournalRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12\x38\n\x05phase\x18\x02 \x01(\x0e\x32!.retinue.api.common.v1.PurgePhaseB\x06\xbaH\x03\xc8\x01\x01\"\x16\n\x14PurgeJournalResponse\"\x98\x03\n\x12RecordUsageRequest\x12(\n\x03key\x18\x01 \x01(\tB\x1b\xbaH\x18r\x16\x32\x14^[[:graph:]]{1,200}$\x12-\n\x07session\x18\x02 \x01(\tB\x1c\xbaH\x19r\x17\x32\x15^(ses_[0-9a-f]{24})?$\x12\x15\n\x04turn\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12%\n\x05model\x18\x04 \x01(\tB\x16\xbaH\x13r\x11\x32\x0f^[^[:cntrl:]]+$\x12\xea\x01\n\x05usage\x18\x05 \x01(\x0b\x32\x1c.retinue.api.common.v1.UsageB\xbc\x01\xbaH\xb8\x01\xba\x01\xb1\x01\n\x0cnot_negative\x12$a count or a cost cannot be negative\x1a{[this.input_tokens, this.output_tokens, this.cache_read_tokens, this.cache_write_tokens].all(n, n >= 0) && this.cost >= 0.0\xc8\x01\x01\"\x15\n\x13RecordUsageResponse\"\x13\n\x11\x43heckQuotaRequest\"%\n\x12\x43heckQuotaResponse\x12\x0f\n\x07used_up\x18\x01 \x01(\t2\xb1\t\n\x0bTurnService\x12y\n\x0c\x44\x65scribeTurn\x12,.retinue.api.sessions.v1.DescribeTurnRequest\x1a-.retinue.api.sessions.v1.DescribeTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12p\n\tBeginTurn\x12).retinue.api.sessions.v1.BeginTurnRequest\x1a*.retinue.api.sessions.v1.BeginTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12p\n\tBeginStep\x12).retinue.api.sessions.v1.BeginStepRequest\x1a*.retinue.api.sessions.v1.BeginStepResponse\"\x0c\x8a\xb2\x19\x08internal\x12|\n\rAppendRecords\x12-.retinue.api.sessions.v1.AppendRecordsRequest\x1a..retinue.api.sessions.v1.AppendRecordsResponse\"\x0c\x8a\xb2\x19\x08internal\x12|\n\rPublishDeltas\x12-.retinue.api.sessions.v1.PublishDeltasRequest\x1a..retinue.api.sessions.v1.PublishDeltasResponse\"\x0c\x8a\xb2\x19\x08internal\x12s\n\nStartChild\x12*.retinue.api.sessions.v1.StartChildRequest\x1a+.retinue.api.sessions.v1.StartChildResponse\"\x0c\x8a\xb2\x19\x08internal\x12j\n\x07\x45ndTurn\x12\'.retinue.api.sessions.v1.EndTurnRequest\x1a(.retinue.api.sessions.v1.EndTurnResponse\"\x0c\x8a\xb2\x19\x08internal\x12v\n\x0bRecordUsage\x12+.retinue.api.sessions.v1.RecordUsageRequest\x1a,.retinue.api.sessions.v1.RecordUsageResponse\"\x0c\x8a\xb2\x19\x08internal\x12s\n\nCheckQuota\x12*.retinue.api.sessions.v1.CheckQuotaRequest\x1a+.retinue.api.sessions.v1.CheckQuotaResponse\"\x0c\x8a\xb2\x19\x08internal\x12y\n\x0cPurgeJournal\x12,.retinue.api.sessions.v1.PurgeJournalRequest\x1a-.retinue.api.sessions.v1.PurgeJournalResponse\"\x0c\x8a\xb2\x19\x08internalb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -51,8 +52,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TURNSNAPSHOT'].fields_by_name['agent']._serialized_options = b'\272H\003\330\001\003'
   _globals['_TURNSNAPSHOT'].fields_by_name['tools']._loaded_options = None
   _globals['_TURNSNAPSHOT'].fields_by_name['tools']._serialized_options = b'\272H\003\330\001\003'
+  _globals['_TURNSNAPSHOT'].fields_by_name['ceilings']._loaded_options = None
+  _globals['_TURNSNAPSHOT'].fields_by_name['ceilings']._serialized_options = b'\272H\003\330\001\003'
+  _globals['_TURNSNAPSHOT'].fields_by_name['node']._loaded_options = None
+  _globals['_TURNSNAPSHOT'].fields_by_name['node']._serialized_options = b'\272H\003\330\001\003'
+  _globals['_TURNSNAPSHOT'].fields_by_name['session_filters']._loaded_options = None
+  _globals['_TURNSNAPSHOT'].fields_by_name['session_filters']._serialized_options = b'\272H\003\330\001\003'
   _globals['_DESCRIBETURNREQUEST'].fields_by_name['key']._loaded_options = None
   _globals['_DESCRIBETURNREQUEST'].fields_by_name['key']._serialized_options = b'\272H\003\310\001\001'
+  _globals['_DESCRIBETURNREQUEST'].fields_by_name['agent']._loaded_options = None
+  _globals['_DESCRIBETURNREQUEST'].fields_by_name['agent']._serialized_options = b'\272H\004r\002\0300'
+  _globals['_DESCRIBETURNRESPONSE_TEAMENTRY']._loaded_options = None
+  _globals['_DESCRIBETURNRESPONSE_TEAMENTRY']._serialized_options = b'8\001'
   _globals['_BEGINTURNREQUEST'].fields_by_name['key']._loaded_options = None
   _globals['_BEGINTURNREQUEST'].fields_by_name['key']._serialized_options = b'\272H\003\310\001\001'
   _globals['_BEGINTURNREQUEST'].fields_by_name['snapshot']._loaded_options = None
@@ -65,6 +76,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_APPENDRECORDSREQUEST'].fields_by_name['key']._serialized_options = b'\272H\003\310\001\001'
   _globals['_PUBLISHDELTASREQUEST'].fields_by_name['session']._loaded_options = None
   _globals['_PUBLISHDELTASREQUEST'].fields_by_name['session']._serialized_options = b'\272H\026r\0242\022^ses_[0-9a-f]{24}$'
+  _globals['_STARTCHILDREQUEST'].fields_by_name['key']._loaded_options = None
+  _globals['_STARTCHILDREQUEST'].fields_by_name['key']._serialized_options = b'\272H\003\310\001\001'
+  _globals['_STARTCHILDREQUEST'].fields_by_name['errand']._loaded_options = None
+  _globals['_STARTCHILDREQUEST'].fields_by_name['errand']._serialized_options = b'\272H\003\310\001\001'
+  _globals['_STARTCHILDREQUEST'].fields_by_name['agent']._loaded_options = None
+  _globals['_STARTCHILDREQUEST'].fields_by_name['agent']._serialized_options = b'\272H\004r\002\030@'
   _globals['_ENDTURNREQUEST_RESULTSENTRY']._loaded_options = None
   _globals['_ENDTURNREQUEST_RESULTSENTRY']._serialized_options = b'8\001'
   _globals['_ENDTURNREQUEST'].fields_by_name['key']._loaded_options = None
@@ -95,6 +112,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TURNSERVICE'].methods_by_name['AppendRecords']._serialized_options = b'\212\262\031\010internal'
   _globals['_TURNSERVICE'].methods_by_name['PublishDeltas']._loaded_options = None
   _globals['_TURNSERVICE'].methods_by_name['PublishDeltas']._serialized_options = b'\212\262\031\010internal'
+  _globals['_TURNSERVICE'].methods_by_name['StartChild']._loaded_options = None
+  _globals['_TURNSERVICE'].methods_by_name['StartChild']._serialized_options = b'\212\262\031\010internal'
   _globals['_TURNSERVICE'].methods_by_name['EndTurn']._loaded_options = None
   _globals['_TURNSERVICE'].methods_by_name['EndTurn']._serialized_options = b'\212\262\031\010internal'
   _globals['_TURNSERVICE'].methods_by_name['RecordUsage']._loaded_options = None
@@ -103,52 +122,58 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TURNSERVICE'].methods_by_name['CheckQuota']._serialized_options = b'\212\262\031\010internal'
   _globals['_TURNSERVICE'].methods_by_name['PurgeJournal']._loaded_options = None
   _globals['_TURNSERVICE'].methods_by_name['PurgeJournal']._serialized_options = b'\212\262\031\010internal'
-  _globals['_TURNKEY']._serialized_start=349
-  _globals['_TURNKEY']._serialized_end=425
-  _globals['_TURNSNAPSHOT']._serialized_start=428
-  _globals['_TURNSNAPSHOT']._serialized_end=1056
-  _globals['_TURNSNAPSHOT_CLIENTTOOLSECONDSENTRY']._serialized_start=953
-  _globals['_TURNSNAPSHOT_CLIENTTOOLSECONDSENTRY']._serialized_end=1009
-  _globals['_TURNSNAPSHOT_LABELSENTRY']._serialized_start=1011
-  _globals['_TURNSNAPSHOT_LABELSENTRY']._serialized_end=1056
-  _globals['_DESCRIBETURNREQUEST']._serialized_start=1058
-  _globals['_DESCRIBETURNREQUEST']._serialized_end=1134
-  _globals['_DESCRIBETURNRESPONSE']._serialized_start=1137
-  _globals['_DESCRIBETURNRESPONSE']._serialized_end=1448
-  _globals['_BEGINTURNREQUEST']._serialized_start=1451
-  _globals['_BEGINTURNREQUEST']._serialized_end=1589
-  _globals['_BEGINTURNRESPONSE']._serialized_start=1591
-  _globals['_BEGINTURNRESPONSE']._serialized_end=1667
-  _globals['_BEGINSTEPREQUEST']._serialized_start=1669
-  _globals['_BEGINSTEPREQUEST']._serialized_end=1765
-  _globals['_BEGINSTEPRESPONSE']._serialized_start=1767
-  _globals['_BEGINSTEPRESPONSE']._serialized_end=1888
-  _globals['_APPENDRECORDSREQUEST']._serialized_start=1890
-  _globals['_APPENDRECORDSREQUEST']._serialized_end=2017
-  _globals['_APPENDRECORDSRESPONSE']._serialized_start=2019
-  _globals['_APPENDRECORDSRESPONSE']._serialized_end=2110
-  _globals['_PUBLISHDELTASREQUEST']._serialized_start=2112
-  _globals['_PUBLISHDELTASREQUEST']._serialized_end=2226
-  _globals['_PUBLISHDELTASRESPONSE']._serialized_start=2228
-  _globals['_PUBLISHDELTASRESPONSE']._serialized_end=2251
-  _globals['_ENDTURNREQUEST']._serialized_start=2254
-  _globals['_ENDTURNREQUEST']._serialized_end=2538
-  _globals['_ENDTURNREQUEST_RESULTSENTRY']._serialized_start=2457
-  _globals['_ENDTURNREQUEST_RESULTSENTRY']._serialized_end=2538
-  _globals['_ENDTURNRESPONSE']._serialized_start=2540
-  _globals['_ENDTURNRESPONSE']._serialized_end=2557
-  _globals['_PURGEJOURNALREQUEST']._serialized_start=2559
-  _globals['_PURGEJOURNALREQUEST']._serialized_end=2682
-  _globals['_PURGEJOURNALRESPONSE']._serialized_start=2684
-  _globals['_PURGEJOURNALRESPONSE']._serialized_end=2706
-  _globals['_RECORDUSAGEREQUEST']._serialized_start=2709
-  _globals['_RECORDUSAGEREQUEST']._serialized_end=3117
-  _globals['_RECORDUSAGERESPONSE']._serialized_start=3119
-  _globals['_RECORDUSAGERESPONSE']._serialized_end=3140
-  _globals['_CHECKQUOTAREQUEST']._serialized_start=3142
-  _globals['_CHECKQUOTAREQUEST']._serialized_end=3161
-  _globals['_CHECKQUOTARESPONSE']._serialized_start=3163
-  _globals['_CHECKQUOTARESPONSE']._serialized_end=3200
-  _globals['_TURNSERVICE']._serialized_start=3203
-  _globals['_TURNSERVICE']._serialized_end=4287
+  _globals['_TURNKEY']._serialized_start=382
+  _globals['_TURNKEY']._serialized_end=458
+  _globals['_TURNSNAPSHOT']._serialized_start=461
+  _globals['_TURNSNAPSHOT']._serialized_end=1392
+  _globals['_TURNSNAPSHOT_CLIENTTOOLSECONDSENTRY']._serialized_start=1289
+  _globals['_TURNSNAPSHOT_CLIENTTOOLSECONDSENTRY']._serialized_end=1345
+  _globals['_TURNSNAPSHOT_LABELSENTRY']._serialized_start=1347
+  _globals['_TURNSNAPSHOT_LABELSENTRY']._serialized_end=1392
+  _globals['_DESCRIBETURNREQUEST']._serialized_start=1394
+  _globals['_DESCRIBETURNREQUEST']._serialized_end=1494
+  _globals['_DESCRIBETURNRESPONSE']._serialized_start=1497
+  _globals['_DESCRIBETURNRESPONSE']._serialized_end=2033
+  _globals['_DESCRIBETURNRESPONSE_TEAMENTRY']._serialized_start=1990
+  _globals['_DESCRIBETURNRESPONSE_TEAMENTRY']._serialized_end=2033
+  _globals['_BEGINTURNREQUEST']._serialized_start=2036
+  _globals['_BEGINTURNREQUEST']._serialized_end=2174
+  _globals['_BEGINTURNRESPONSE']._serialized_start=2176
+  _globals['_BEGINTURNRESPONSE']._serialized_end=2252
+  _globals['_BEGINSTEPREQUEST']._serialized_start=2254
+  _globals['_BEGINSTEPREQUEST']._serialized_end=2375
+  _globals['_BEGINSTEPRESPONSE']._serialized_start=2377
+  _globals['_BEGINSTEPRESPONSE']._serialized_end=2498
+  _globals['_APPENDRECORDSREQUEST']._serialized_start=2501
+  _globals['_APPENDRECORDSREQUEST']._serialized_end=2685
+  _globals['_APPENDRECORDSRESPONSE']._serialized_start=2687
+  _globals['_APPENDRECORDSRESPONSE']._serialized_end=2778
+  _globals['_PUBLISHDELTASREQUEST']._serialized_start=2780
+  _globals['_PUBLISHDELTASREQUEST']._serialized_end=2894
+  _globals['_PUBLISHDELTASRESPONSE']._serialized_start=2896
+  _globals['_PUBLISHDELTASRESPONSE']._serialized_end=2919
+  _globals['_STARTCHILDREQUEST']._serialized_start=2922
+  _globals['_STARTCHILDREQUEST']._serialized_end=3208
+  _globals['_STARTCHILDRESPONSE']._serialized_start=3210
+  _globals['_STARTCHILDRESPONSE']._serialized_end=3329
+  _globals['_ENDTURNREQUEST']._serialized_start=3332
+  _globals['_ENDTURNREQUEST']._serialized_end=3616
+  _globals['_ENDTURNREQUEST_RESULTSENTRY']._serialized_start=3535
+  _globals['_ENDTURNREQUEST_RESULTSENTRY']._serialized_end=3616
+  _globals['_ENDTURNRESPONSE']._serialized_start=3618
+  _globals['_ENDTURNRESPONSE']._serialized_end=3635
+  _globals['_PURGEJOURNALREQUEST']._serialized_start=3637
+  _globals['_PURGEJOURNALREQUEST']._serialized_end=3760
+  _globals['_PURGEJOURNALRESPONSE']._serialized_start=3762
+  _globals['_PURGEJOURNALRESPONSE']._serialized_end=3784
+  _globals['_RECORDUSAGEREQUEST']._serialized_start=3787
+  _globals['_RECORDUSAGEREQUEST']._serialized_end=4195
+  _globals['_RECORDUSAGERESPONSE']._serialized_start=4197
+  _globals['_RECORDUSAGERESPONSE']._serialized_end=4218
+  _globals['_CHECKQUOTAREQUEST']._serialized_start=4220
+  _globals['_CHECKQUOTAREQUEST']._serialized_end=4239
+  _globals['_CHECKQUOTARESPONSE']._serialized_start=4241
+  _globals['_CHECKQUOTARESPONSE']._serialized_end=4278
+  _globals['_TURNSERVICE']._serialized_start=4281
+  _globals['_TURNSERVICE']._serialized_end=5482
 # @@protoc_insertion_point(module_scope)

@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from retinue.api.common.v1 import parts_pb2 as _parts_pb2
 from retinue.api.common.v1 import purge_pb2 as _purge_pb2
@@ -52,7 +53,7 @@ Global___TurnKey: _TypeAlias = TurnKey  # noqa: Y015
 
 @_typing.final
 class TurnSnapshot(_message.Message):
-    """All that a turn runs by, fixed when it begins."""
+    """All that a turn runs by, fixed when it begins and at each handoff."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -108,6 +109,12 @@ class TurnSnapshot(_message.Message):
     SENDER_FIELD_NUMBER: _builtins.int
     CHANNEL_GUIDANCE_FIELD_NUMBER: _builtins.int
     ONBOARDING_FIELD_NUMBER: _builtins.int
+    DEFINITIONS_TIME_FIELD_NUMBER: _builtins.int
+    HANDOFFS_FIELD_NUMBER: _builtins.int
+    CEILINGS_FIELD_NUMBER: _builtins.int
+    ERRAND_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
+    SESSION_FILTERS_FIELD_NUMBER: _builtins.int
     SWITCHES_FIELD_NUMBER: _builtins.int
     MODEL_IS_PINNED_FIELD_NUMBER: _builtins.int
     workspace: _builtins.str
@@ -124,6 +131,8 @@ class TurnSnapshot(_message.Message):
     """For a message that came over a channel: how to write there, and to whom."""
     onboarding: _builtins.str
     """For the guardian on such a channel, until their onboarding is done: what to do meanwhile."""
+    handoffs: _builtins.int
+    """How many handoffs the turn has made."""
     model_is_pinned: _builtins.bool
     """Whether the agent or the caller chose the model, rather than the installation."""
     @_builtins.property
@@ -147,6 +156,26 @@ class TurnSnapshot(_message.Message):
         """Who sent the message that began the turn."""
 
     @_builtins.property
+    def definitions_time(self) -> _timestamp_pb2.Timestamp:
+        """The turn and its children use definitions as they were at this time."""
+
+    @_builtins.property
+    def ceilings(self) -> _containers.RepeatedCompositeFieldContainer[_agents_pb2.Agent]:
+        """For a child: the permissions of its ancestors, from the top down, each of which must allow a call too."""
+
+    @_builtins.property
+    def errand(self) -> _sessions_pb2.Errand:
+        """For a child: what it was started for."""
+
+    @_builtins.property
+    def node(self) -> _agents_pb2.GraphNode:
+        """For a child that visits a tool or question node: that node."""
+
+    @_builtins.property
+    def session_filters(self) -> _containers.RepeatedCompositeFieldContainer[_agents_pb2.Filter]:
+        """The session's filters."""
+
+    @_builtins.property
     def switches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The efficiency switches that are on."""
 
@@ -165,12 +194,18 @@ class TurnSnapshot(_message.Message):
         sender: _journal_pb2.Provenance | None = ...,
         channel_guidance: _builtins.str = ...,
         onboarding: _builtins.str = ...,
+        definitions_time: _timestamp_pb2.Timestamp | None = ...,
+        handoffs: _builtins.int = ...,
+        ceilings: _abc.Iterable[_agents_pb2.Agent] | None = ...,
+        errand: _sessions_pb2.Errand | None = ...,
+        node: _agents_pb2.GraphNode | None = ...,
+        session_filters: _abc.Iterable[_agents_pb2.Filter] | None = ...,
         switches: _abc.Iterable[_builtins.str] | None = ...,
         model_is_pinned: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "sender", b"sender"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "definitions_time", b"definitions_time", "errand", b"errand", "node", b"node", "sender", b"sender"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "channel_guidance", b"channel_guidance", "client_tool_seconds", b"client_tool_seconds", "interactive", b"interactive", "labels", b"labels", "model_is_pinned", b"model_is_pinned", "onboarding", b"onboarding", "pre_approved", b"pre_approved", "private", b"private", "sender", b"sender", "switches", b"switches", "time_zone", b"time_zone", "tools", b"tools", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "ceilings", b"ceilings", "channel_guidance", b"channel_guidance", "client_tool_seconds", b"client_tool_seconds", "definitions_time", b"definitions_time", "errand", b"errand", "handoffs", b"handoffs", "interactive", b"interactive", "labels", b"labels", "model_is_pinned", b"model_is_pinned", "node", b"node", "onboarding", b"onboarding", "pre_approved", b"pre_approved", "private", b"private", "sender", b"sender", "session_filters", b"session_filters", "switches", b"switches", "time_zone", b"time_zone", "tools", b"tools", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -183,6 +218,9 @@ class DescribeTurnRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     KEY_FIELD_NUMBER: _builtins.int
+    AGENT_FIELD_NUMBER: _builtins.int
+    agent: _builtins.str
+    """For a handoff: the agent to describe it with, in place of its own."""
     @_builtins.property
     def key(self) -> Global___TurnKey:
         """The turn."""
@@ -191,10 +229,11 @@ class DescribeTurnRequest(_message.Message):
         self,
         *,
         key: Global___TurnKey | None = ...,
+        agent: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "key", b"key"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -206,12 +245,35 @@ class DescribeTurnResponse(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class TeamEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     SESSION_FIELD_NUMBER: _builtins.int
     AGENT_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
     SNAPSHOT_FIELD_NUMBER: _builtins.int
     TENANT_TIME_ZONE_FIELD_NUMBER: _builtins.int
     SENDER_FIELD_NUMBER: _builtins.int
+    DEFINITIONS_TIME_FIELD_NUMBER: _builtins.int
+    PARENT_FIELD_NUMBER: _builtins.int
+    TEAM_FIELD_NUMBER: _builtins.int
     tenant_time_zone: _builtins.str
     """The tenant's time zone, if it has one."""
     @_builtins.property
@@ -220,7 +282,7 @@ class DescribeTurnResponse(_message.Message):
 
     @_builtins.property
     def agent(self) -> _agents_pb2.Agent:
-        """The agent's latest revision."""
+        """The agent's revision as of `definitions_time`."""
 
     @_builtins.property
     def options(self) -> _sessions_pb2.TurnOptions:
@@ -234,6 +296,18 @@ class DescribeTurnResponse(_message.Message):
     def sender(self) -> _journal_pb2.Provenance:
         """Who sent the message that began it."""
 
+    @_builtins.property
+    def definitions_time(self) -> _timestamp_pb2.Timestamp:
+        """The snapshot's, the parent's, or else now."""
+
+    @_builtins.property
+    def parent(self) -> Global___TurnSnapshot:
+        """For a child: the snapshot of its parent's turn, unless that has ended."""
+
+    @_builtins.property
+    def team(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The descriptions of the agents that the agent may hand off or delegate to, by name."""
+
     def __init__(
         self,
         *,
@@ -243,10 +317,13 @@ class DescribeTurnResponse(_message.Message):
         snapshot: Global___TurnSnapshot | None = ...,
         tenant_time_zone: _builtins.str = ...,
         sender: _journal_pb2.Provenance | None = ...,
+        definitions_time: _timestamp_pb2.Timestamp | None = ...,
+        parent: Global___TurnSnapshot | None = ...,
+        team: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "options", b"options", "sender", b"sender", "session", b"session", "snapshot", b"snapshot"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "definitions_time", b"definitions_time", "options", b"options", "parent", b"parent", "sender", b"sender", "session", b"session", "snapshot", b"snapshot"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "options", b"options", "sender", b"sender", "session", b"session", "snapshot", b"snapshot", "tenant_time_zone", b"tenant_time_zone"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "definitions_time", b"definitions_time", "options", b"options", "parent", b"parent", "sender", b"sender", "session", b"session", "snapshot", b"snapshot", "team", b"team", "tenant_time_zone", b"tenant_time_zone"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -314,8 +391,11 @@ class BeginStepRequest(_message.Message):
 
     KEY_FIELD_NUMBER: _builtins.int
     STEP_FIELD_NUMBER: _builtins.int
+    LEAVES_STEERING_FIELD_NUMBER: _builtins.int
     step: _builtins.int
     """The model call's number within the turn."""
+    leaves_steering: _builtins.bool
+    """Whether no model takes this step, so that steering messages wait for the next turn."""
     @_builtins.property
     def key(self) -> Global___TurnKey:
         """The turn."""
@@ -325,10 +405,11 @@ class BeginStepRequest(_message.Message):
         *,
         key: Global___TurnKey | None = ...,
         step: _builtins.int = ...,
+        leaves_steering: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "leaves_steering", b"leaves_steering", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -382,6 +463,7 @@ class AppendRecordsRequest(_message.Message):
 
     KEY_FIELD_NUMBER: _builtins.int
     RECORDS_FIELD_NUMBER: _builtins.int
+    SNAPSHOT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def key(self) -> Global___TurnKey:
         """The turn."""
@@ -390,15 +472,20 @@ class AppendRecordsRequest(_message.Message):
     def records(self) -> _containers.RepeatedCompositeFieldContainer[_journal_pb2.Record]:
         """The records, with step and position set. The service fills in the rest of the envelope."""
 
+    @_builtins.property
+    def snapshot(self) -> Global___TurnSnapshot:
+        """With a `handed_off` record: what the turn runs by from there on."""
+
     def __init__(
         self,
         *,
         key: Global___TurnKey | None = ...,
         records: _abc.Iterable[_journal_pb2.Record] | None = ...,
+        snapshot: Global___TurnSnapshot | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "snapshot", b"snapshot"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "records", b"records"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "records", b"records", "snapshot", b"snapshot"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -476,6 +563,94 @@ class PublishDeltasResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PublishDeltasResponse: _TypeAlias = PublishDeltasResponse  # noqa: Y015
+
+@_typing.final
+class StartChildRequest(_message.Message):
+    """Starts the child of one call. Its trust, type, labels and workspace are its parent's."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    ERRAND_FIELD_NUMBER: _builtins.int
+    AGENT_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
+    SHARED_FIELD_NUMBER: _builtins.int
+    KNOWLEDGE_SEQS_FIELD_NUMBER: _builtins.int
+    AGENT_KNOWLEDGE_FIELD_NUMBER: _builtins.int
+    CONTINUES_FIELD_NUMBER: _builtins.int
+    agent: _builtins.str
+    """The child's agent."""
+    task: _builtins.str
+    """Its message."""
+    shared: _builtins.bool
+    """Whether anyone but the guardian reads the parent."""
+    agent_knowledge: _builtins.bool
+    """Whether it also gets the knowledge of the parent's agent."""
+    @_builtins.property
+    def key(self) -> Global___TurnKey:
+        """The parent's turn."""
+
+    @_builtins.property
+    def errand(self) -> _sessions_pb2.Errand:
+        """The call's place, the node and `may_delegate`. The service fills in the rest."""
+
+    @_builtins.property
+    def knowledge_seqs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The parent's knowledge records that the child gets."""
+
+    @_builtins.property
+    def continues(self) -> _sessions_pb2.Errand:
+        """The step and position of an earlier child of this turn, whose conversation it continues."""
+
+    def __init__(
+        self,
+        *,
+        key: Global___TurnKey | None = ...,
+        errand: _sessions_pb2.Errand | None = ...,
+        agent: _builtins.str = ...,
+        task: _builtins.str = ...,
+        shared: _builtins.bool = ...,
+        knowledge_seqs: _abc.Iterable[_builtins.int] | None = ...,
+        agent_knowledge: _builtins.bool = ...,
+        continues: _sessions_pb2.Errand | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["continues", b"continues", "errand", b"errand", "key", b"key"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_knowledge", b"agent_knowledge", "continues", b"continues", "errand", b"errand", "key", b"key", "knowledge_seqs", b"knowledge_seqs", "shared", b"shared", "task", b"task"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StartChildRequest: _TypeAlias = StartChildRequest  # noqa: Y015
+
+@_typing.final
+class StartChildResponse(_message.Message):
+    """How a child stands."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHILD_FIELD_NUMBER: _builtins.int
+    ENDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def child(self) -> _sessions_pb2.Session:
+        """Its session. While that has an active turn, the caller runs it."""
+
+    @_builtins.property
+    def ends(self) -> _containers.RepeatedCompositeFieldContainer[_journal_pb2.TurnEnded]:
+        """Once it is closed: how each of its own turns ended."""
+
+    def __init__(
+        self,
+        *,
+        child: _sessions_pb2.Session | None = ...,
+        ends: _abc.Iterable[_journal_pb2.TurnEnded] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["child", b"child"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["child", b"child", "ends", b"ends"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StartChildResponse: _TypeAlias = StartChildResponse  # noqa: Y015
 
 @_typing.final
 class EndTurnRequest(_message.Message):

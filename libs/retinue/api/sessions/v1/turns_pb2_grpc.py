@@ -60,6 +60,11 @@ class TurnServiceStub(object):
                 request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.PublishDeltasRequest.SerializeToString,
                 response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.PublishDeltasResponse.FromString,
                 _registered_method=True)
+        self.StartChild = channel.unary_unary(
+                '/retinue.api.sessions.v1.TurnService/StartChild',
+                request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.StartChildRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.StartChildResponse.FromString,
+                _registered_method=True)
         self.EndTurn = channel.unary_unary(
                 '/retinue.api.sessions.v1.TurnService/EndTurn',
                 request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.EndTurnRequest.SerializeToString,
@@ -121,6 +126,13 @@ class TurnServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def StartChild(self, request, context):
+        """Makes the child session of a call and claims its turn, unless that is done, and says how it stands.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def EndTurn(self, request, context):
         """Ends a turn, gives each open call a result, and starts the next turn if a message waits.
         """
@@ -176,6 +188,11 @@ def add_TurnServiceServicer_to_server(servicer, server):
                     servicer.PublishDeltas,
                     request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.PublishDeltasRequest.FromString,
                     response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.PublishDeltasResponse.SerializeToString,
+            ),
+            'StartChild': grpc.unary_unary_rpc_method_handler(
+                    servicer.StartChild,
+                    request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.StartChildRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.StartChildResponse.SerializeToString,
             ),
             'EndTurn': grpc.unary_unary_rpc_method_handler(
                     servicer.EndTurn,
@@ -334,6 +351,33 @@ class TurnService(object):
             '/retinue.api.sessions.v1.TurnService/PublishDeltas',
             retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.PublishDeltasRequest.SerializeToString,
             retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.PublishDeltasResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StartChild(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.sessions.v1.TurnService/StartChild',
+            retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.StartChildRequest.SerializeToString,
+            retinue_dot_api_dot_sessions_dot_v1_dot_turns__pb2.StartChildResponse.FromString,
             options,
             channel_credentials,
             insecure,

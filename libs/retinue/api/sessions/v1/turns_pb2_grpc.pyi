@@ -43,6 +43,8 @@ class TurnServiceStub:
     """Appends records. One whose kind and place in the turn are already taken is skipped."""
     PublishDeltas: _grpc.UnaryUnaryMultiCallable[_turns_pb2.PublishDeltasRequest, _turns_pb2.PublishDeltasResponse]
     """Passes token deltas on to watchers."""
+    StartChild: _grpc.UnaryUnaryMultiCallable[_turns_pb2.StartChildRequest, _turns_pb2.StartChildResponse]
+    """Makes the child session of a call and claims its turn, unless that is done, and says how it stands."""
     EndTurn: _grpc.UnaryUnaryMultiCallable[_turns_pb2.EndTurnRequest, _turns_pb2.EndTurnResponse]
     """Ends a turn, gives each open call a result, and starts the next turn if a message waits."""
     RecordUsage: _grpc.UnaryUnaryMultiCallable[_turns_pb2.RecordUsageRequest, _turns_pb2.RecordUsageResponse]
@@ -67,6 +69,8 @@ class TurnServiceAsyncStub(TurnServiceStub):
     """Appends records. One whose kind and place in the turn are already taken is skipped."""
     PublishDeltas: _aio.UnaryUnaryMultiCallable[_turns_pb2.PublishDeltasRequest, _turns_pb2.PublishDeltasResponse]  # type: ignore[assignment]
     """Passes token deltas on to watchers."""
+    StartChild: _aio.UnaryUnaryMultiCallable[_turns_pb2.StartChildRequest, _turns_pb2.StartChildResponse]  # type: ignore[assignment]
+    """Makes the child session of a call and claims its turn, unless that is done, and says how it stands."""
     EndTurn: _aio.UnaryUnaryMultiCallable[_turns_pb2.EndTurnRequest, _turns_pb2.EndTurnResponse]  # type: ignore[assignment]
     """Ends a turn, gives each open call a result, and starts the next turn if a message waits."""
     RecordUsage: _aio.UnaryUnaryMultiCallable[_turns_pb2.RecordUsageRequest, _turns_pb2.RecordUsageResponse]  # type: ignore[assignment]
@@ -118,6 +122,14 @@ class TurnServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_turns_pb2.PublishDeltasResponse, _abc.Awaitable[_turns_pb2.PublishDeltasResponse]]:
         """Passes token deltas on to watchers."""
+
+    @_abc_1.abstractmethod
+    def StartChild(
+        self,
+        request: _turns_pb2.StartChildRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_turns_pb2.StartChildResponse, _abc.Awaitable[_turns_pb2.StartChildResponse]]:
+        """Makes the child session of a call and claims its turn, unless that is done, and says how it stands."""
 
     @_abc_1.abstractmethod
     def EndTurn(

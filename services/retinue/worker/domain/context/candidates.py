@@ -10,10 +10,12 @@ from retinue.api.sessions.v1 import manifests_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_GUARDIAN
 from retinue.api.sessions.v1.turns_pb2 import TurnSnapshot
 from retinue.core.context import Candidate
+from retinue.core.text import tagged
 from retinue.models.rendering import tools_text
 from retinue.worker.domain.context.blocks import MINIMUM, Block
 from retinue.worker.domain.context.entries import Entry, Item
 from retinue.worker.domain.context.estimates import MESSAGE_TOKENS, text_tokens
+from retinue.worker.domain.tool_calls import as_shown
 from retinue.worker.domain.transcript import Transcript
 
 _SCHEMA_RULE = "When you are done, answer with one JSON value that fits this JSON Schema, and nothing else:"
@@ -27,12 +29,12 @@ class Gathered:
 
 
 def opening(turn: TurnSnapshot) -> list[Block]:
-    """The system prompt and the tools, which are the same for the whole turn."""
+    """The system prompt, the tools and the agent's knowledge, which change only with the agent."""
     schema = turn.agent.output_schema
     texts = {
         "instructions": turn.agent.instructions,
         "output_schema": schema and f"{_SCHEMA_RULE}\n{schema}",
-        "tools": tools_text(turn.tools) if turn.tools else "",
+        "tools": tools_text(as_shown(turn)) if turn.tools else "",
     }
     return [
         Block(
@@ -40,6 +42,15 @@ def opening(turn: TurnSnapshot) -> list[Block]:
         )
         for name, text in texts.items()
         if text
+    ] + [
+        Block(
+            "knowledge",
+            tagged("knowledge", each.text, title=each.title),
+            pb.ORIGIN_KNOWLEDGE,
+            TRUST_CLASS_GUARDIAN,
+            required=False,
+        )
+        for each in turn.agent.knowledge
     ]
 
 
@@ -50,7 +61,7 @@ def gather(transcript: Transcript, blocks: Sequence[Block]) -> Gathered:
     anchors = {entry.seq for entry in transcript.entries if entry.seq > started}
     for index, block in enumerate(blocks):
         item = _block_item(block, index)
-        if block.origin in (pb.ORIGIN_INSTRUCTIONS, pb.ORIGIN_TOOLS):
+        if block.origin in (pb.ORIGIN_INSTRUCTIONS, pb.ORIGIN_TOOLS, pb.ORIGIN_KNOWLEDGE):
             items.append(item)
         elif transcript.turn.minimal_blocks and block.origin == pb.ORIGIN_BLOCK and block.name not in MINIMUM:
             withheld.append(item)

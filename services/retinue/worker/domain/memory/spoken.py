@@ -10,7 +10,7 @@ from retinue.api.sessions.v1.journal_pb2 import (
     Record,
     TrustClass,
 )
-from retinue.core.records import calls_of, kind_of
+from retinue.core.records import calls_of, kind_of, tool_of
 from retinue.core.text import one_line
 from retinue.worker.domain.own_tools import MEMORY_SEARCH
 
@@ -45,7 +45,7 @@ class Spoken:
                     self.messages.append((_message(record, record.provenance.trust), texts))
             case "assistant_message":
                 self.model = record.assistant_message.model or self.model
-                self._names = {call.id: call.name for call in calls_of(record.assistant_message.parts)}
+                self._names = {call.id: tool_of(call) for call in calls_of(record.assistant_message.parts)}
             case "tool_result":
                 result = record.tool_result
                 name = one_line(self._names.get(result.call_id, ""), 64)

@@ -1,0 +1,49 @@
+"""Passing a text through filters. If one fails, none of the text goes on."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from retinue.api.common.v1.parts_pb2 import ToolResult
+from retinue.api.sessions.v1.agents_pb2 import Filter
+from retinue.core import results
+from retinue.core.filters import FILTERS, Blocked, Passage, apply_rule
+from retinue.core.text import well_formed
+from retinue.runtime import plugins
+
+log = logging.getLogger(__name__)
+
+
+class FilterFailed(Exception):
+    """Its message quotes nothing that the filter saw."""
+
+
+async def filtered(filters: Sequence[Filter], passage: Passage) -> str:
+    """Raises Blocked, whose message is never empty, or FilterFailed."""
+    for each in filters:
+        try:
+            if each.plugin:
+                text = await plugins.call(plugins.load(FILTERS, each.plugin), passage)
+            else:
+                text = await asyncio.to_thread(apply_rule, each, passage.text)
+            passage = replace(passage, text=well_formed(text + ""))
+        except Blocked as blocked:
+            raise Blocked(well_formed(str(blocked)) or "A filter blocked this text.") from None
+        except plugins.UnknownPlugin as error:
+            raise FilterFailed(str(error)) from None
+        except Exception as error:
+            name = each.plugin or each.WhichOneof("action")
+            log.error("the filter %s of %s failed", name, passage.session, exc_info=error)
+            raise FilterFailed(f"the filter {name} failed with {type(error).__name__}") from None
+    return passage.text
+
+
+async def filtered_result(filters: Sequence[Filter], passage: Passage) -> ToolResult:
+    """Of a call that succeeded. The model is told that it ran, lest it run it again."""
+    try:
+        return results.success(await filtered(filters, passage))
+    except Blocked as blocked:
+        return results.failure("blocked", f"The call ran, but its result is withheld. {blocked}")
+    except FilterFailed as error:
+        return results.failure("filter_failed", f"The call ran, but its result is withheld: {error}.")

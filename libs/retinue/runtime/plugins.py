@@ -1,0 +1,27 @@
+"""Finding and calling what installed packages declare as entry points."""
+
+import asyncio
+import inspect
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any
+
+PLUGIN_SECONDS = 30
+
+
+class UnknownPlugin(Exception):
+    pass
+
+
+@cache
+def load(group: str, name: str) -> Any:
+    for entry_point in entry_points(group=group, name=name):
+        return entry_point.load()
+    raise UnknownPlugin(f"no installed package has the entry point {name} in {group}")
+
+
+async def call(plugin: Any, *arguments: object) -> Any:
+    """In a thread, so that a slow plugin holds up no other turn."""
+    async with asyncio.timeout(PLUGIN_SECONDS):
+        result = await asyncio.to_thread(plugin, *arguments)
+        return await result if inspect.isawaitable(result) else result

@@ -1,0 +1,30 @@
+"""Gathers what a turn's snapshot is made from, when it begins and at each handoff."""
+
+from retinue.api.execution.v1.execution_pb2 import ListToolsRequest
+from retinue.api.sessions.v1 import turns_pb2 as pb
+from retinue.clients.peers import Peers
+from retinue.core.workflows import TurnRef
+from retinue.runtime.settings import Settings
+from retinue.worker.activities.journals import Journals
+from retinue.worker.activities.models import Models
+from retinue.worker.domain.memory.audience import audience_of, may_read
+from retinue.worker.domain.snapshots import snapshot_of
+
+
+class Snapshots:
+    def __init__(self, peers: Peers, journals: Journals, models: Models, settings: Settings) -> None:
+        self._peers, self._journals, self._models, self._settings = peers, journals, models, settings
+
+    async def describe(self, ref: TurnRef, agent: str = "") -> pb.DescribeTurnResponse:
+        request = pb.DescribeTurnRequest(key=pb.TurnKey(session=ref.session, turn=ref.turn), agent=agent)
+        described: pb.DescribeTurnResponse = await self._peers.turns(ref.tenant).DescribeTurn(request)
+        return described
+
+    async def make(self, ref: TurnRef, described: pb.DescribeTurnResponse) -> pb.TurnSnapshot:
+        request = ListToolsRequest(workspace=described.session.workspace, agent=described.agent.name)
+        offered = await self._peers.execution(ref.tenant).ListTools(request)
+        transcript = await self._journals.transcript(ref, described.session.head_seq)
+        recalls = self._settings.memory.enabled and may_read(
+            audience_of(ref, transcript, described.session.labels)
+        )
+        return snapshot_of(described, offered, self._settings, self._models.default(), recalls=recalls)
