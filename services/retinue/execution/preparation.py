@@ -1,16 +1,14 @@
 """Brings a new workspace to where tools may run in it: the clone, then the profile's setup."""
 
 import asyncio
-import contextlib
-import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from retinue.api.execution.v1.workspaces_pb2 import Workspace
 from retinue.core.errors import FailedPrecondition
 from retinue.core.text import head_and_tail
 from retinue.execution.committer import history_of
-from retinue.execution.git.locking import try_lock
+from retinue.execution.git.locking import alone
 from retinue.execution.git.remotes import clone, find_remote
 from retinue.execution.git.repository import OURS
 from retinue.execution.store.workspaces import Workspaces
@@ -18,7 +16,6 @@ from retinue.execution.tools.profile_setup import run_setup
 from retinue.runtime.background import Background, until_available
 from retinue.runtime.settings import Settings
 
-POLL_SECONDS = 0.1
 # An error's message travels in a gRPC trailer, which is small.
 SHOWN_CHARACTERS = 600
 
@@ -50,7 +47,7 @@ class Preparation:
     async def _attempt(self, tenant: str, workspace: Workspace) -> Workspace | Exception:
         """It goes on if its caller leaves, and a retry then finds the work done."""
         try:
-            async with _alone(Path(workspace.git_dir, OURS, "preparation")):
+            async with alone(Path(workspace.git_dir, OURS, "preparation")):
                 current = await self._workspaces.get(tenant, workspace.id)
                 return current if current.prepared else await self._prepare(tenant, current)
         except Exception as error:
@@ -75,13 +72,3 @@ class Preparation:
         return await until_available(
             lambda: self._workspaces.change(tenant, workspace.id, prepared=True, base_commit=base)
         )
-
-
-@contextlib.asynccontextmanager
-async def _alone(folder: Path) -> AsyncIterator[None]:
-    while (lock := try_lock(folder)) is None:  # noqa: ASYNC110 (flock has no event to wait on)
-        await asyncio.sleep(POLL_SECONDS)
-    try:
-        yield
-    finally:
-        os.close(lock)

@@ -151,6 +151,7 @@ class Runner:
             workspace.profile,
             origin,
             run.request.guarded_paths,
+            Path(workspace.git_dir),
         )
         running = self._background.start(_guarded(tool, call))
         await asyncio.wait([running, call.settled], return_when=asyncio.FIRST_COMPLETED)

@@ -1,6 +1,8 @@
 """Replacing one passage of a file."""
 
 import asyncio
+from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -54,6 +56,22 @@ async def test_concurrent_edits_all_land_after_one_read(tmp_path: Path) -> None:
 
     await asyncio.gather(
         *(session.output("edit_file", path="file", old=f"line {n}", new=f"row {n}") for n in range(1, 10))
+    )
+
+    assert file.read_bytes() == numbered(9).replace(b"line", b"row")
+
+
+async def test_edits_through_two_replicas_all_land(tmp_path: Path) -> None:
+    session, other = Session(tmp_path / "workspace"), Session(tmp_path / "workspace")
+    file = session.put("file", numbered(9))
+    await session.output("read_file", path="file")
+
+    calls = (session.call(path="file", old=f"line {n}", new=f"row {n}") for n in range(1, 10))
+    await asyncio.gather(
+        *(
+            replica.tools["edit_file"].run(replace(call, git_dir=tmp_path / "history"))
+            for replica, call in zip(cycle([session, other]), calls)
+        )
     )
 
     assert file.read_bytes() == numbered(9).replace(b"line", b"row")

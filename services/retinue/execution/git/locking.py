@@ -4,8 +4,9 @@ import asyncio
 import fcntl
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -35,6 +36,17 @@ async def exclusively(git_dir: Path, wait_seconds: float, work: Callable[[int], 
             return await _start(lambda: work(lock), then=lambda: os.close(lock))
     except TimeoutError:
         raise TimedOut(f"another git operation has held {git_dir} for {wait_seconds:g} s") from None
+
+
+@asynccontextmanager
+async def alone(folder: Path) -> AsyncIterator[None]:
+    """Hold a lock that is kept in `folder`, against this process and all others."""
+    while (lock := try_lock(folder)) is None:  # noqa: ASYNC110 (flock has no event to wait on)
+        await asyncio.sleep(_POLL_SECONDS)
+    try:
+        yield
+    finally:
+        os.close(lock)
 
 
 def try_lock(git_dir: Path) -> int | None:

@@ -50,7 +50,7 @@ class EditFile:
 
     async def _edit(self, call: Call) -> ToolResult:
         old, new = (well_formed(call.arguments[name]).encode() for name in ("old", "new"))
-        async with self.locks.file_of(call) as place:
+        async with self.locks.file_to_change(call) as place:
             await refuse_git_files(place)
             content = await on_disk(_content, place)
             await require_read(call, place, await version_of_content(call, content))

@@ -36,6 +36,8 @@ class Call:
     """`idempotency_key`, `tenant`, `session` and `labels`, for remote tools. The model cannot set them."""
     guarded_paths: Sequence[str] = ()
     """Globs of the files that a search must not quote."""
+    git_dir: Path | None = None
+    """The workspace's history, which every replica sees and no command does."""
 
 
 class Tool(Protocol):

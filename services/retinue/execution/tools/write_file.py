@@ -54,7 +54,7 @@ class WriteFile:
             raise Refusal("not_a_file", "it names a folder. Add the name of a file")
         content = well_formed(call.arguments["content"]).encode()
         wanted = await version_of_content(call, content)
-        async with self.locks.file_of(call) as place:
+        async with self.locks.file_to_change(call) as place:
             await refuse_git_files(place)
             current = await on_disk(_current_version, place, call.stop)
             if current == wanted:
