@@ -140,7 +140,7 @@ def render(*arguments: object) -> list[Schema]:
 
 
 def check() -> None:
-    import kubernetes_validate
+    from kubernetes_validate.utils import ValidationError, validate
 
     oldest = re.findall(r"\d+\.\d+", yaml.safe_load((CHART / "Chart.yaml").read_text())["kubeVersion"])[0]
     resources = {}
@@ -152,8 +152,8 @@ def check() -> None:
         # No schema of the Prometheus operator's kinds is at hand.
         if resource["apiVersion"] != "monitoring.coreos.com/v1":
             try:
-                kubernetes_validate.validate(resource, oldest, strict=True)
-            except kubernetes_validate.ValidationError as error:
+                validate(resource, oldest, strict=True)
+            except ValidationError as error:
                 sys.exit(
                     f"{resource['kind']} {resource['metadata']['name']}: {error.json_path}: {error.message}"
                 )

@@ -29,3 +29,18 @@ def test_verify_passes_with_the_stand_in_and_not_with_a_model_that_runs_nothing(
     assert (done.returncode, done.stdout) == (1, "")
     assert "the model did not call `shell`" in done.stderr
     assert stack.sql("SELECT count(*) FROM execution.workspaces WHERE tenant = %s", tenant) == [(0,)]
+
+
+def test_commands_beside_a_role_sign_their_own_token_for_that_installation_alone(stack, tmp_path):
+    address = stack.endpoints["grpc"]
+    pod = {
+        "RETINUE_HOME": str(tmp_path),
+        "RETINUE_ADDRESS": address,
+        "RETINUE_SERVICES__SESSIONS": address,
+        "RETINUE_AUTH__SIGNING_KEY": stack.home.signing_key.read_text().strip(),
+        "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring",
+    }
+    done = stack.run("turns", "list", **pod)
+    assert done.returncode == 0, done.stderr
+    elsewhere = stack.run("turns", "list", **pod | {"RETINUE_SERVICES__SESSIONS": "sessions:7820"})
+    assert "a token is needed" in elsewhere.stderr

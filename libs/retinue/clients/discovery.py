@@ -14,6 +14,7 @@ from retinue.runtime.tokens import DEFAULT_TENANT, TENANT, RenewedToken, Tokens
 
 Token = str | Callable[[], str]
 LOCAL_SUBJECT = "local"
+_KEY = "RETINUE_AUTH__SIGNING_KEY"
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def discover(
     tenant = tenant or os.environ.get("RETINUE_TENANT", "")
     if tenant and not TENANT.fullmatch(tenant):
         raise InvalidArgument(f"{tenant!r} is not a tenant's name", "INVALID_TENANT")
-    if address and not token:
+    if address and not token and not is_beside_a_role(address):
         token = _signed_in(address)
     local = {} if address else _local_endpoints()
     tls = tls or Tls.for_clients(None if address else Home.current())
@@ -46,10 +47,15 @@ def discover(
         named = given or os.environ.get(f"RETINUE_{role.upper()}_ADDRESS")
         addresses[role] = named or local.get(role) or addresses["sessions"]
     if not token:
-        # Whoever can read the local stack's key owns it.
-        held = (*scopes.CLIENT, scopes.OPERATOR)
-        token = RenewedToken(Tokens.of(None), LOCAL_SUBJECT, tenant or DEFAULT_TENANT, held)
+        # Whoever can read an installation's key owns it.
+        held, key = (*scopes.CLIENT, scopes.OPERATOR), os.environ[_KEY] if address else None
+        token = RenewedToken(Tokens.of(key), LOCAL_SUBJECT, tenant or DEFAULT_TENANT, held)
     return Target(addresses, _checked(token) if isinstance(token, str) else token, tenant, tls)
+
+
+def is_beside_a_role(address: str) -> bool:
+    """Whether this process has the variables of a role of the installation at `address`, as in its pods."""
+    return address == os.environ.get("RETINUE_SERVICES__SESSIONS") and _KEY in os.environ
 
 
 def _signed_in(address: str) -> Callable[[], str]:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 PATIENCE_SECONDS = 2
 _ADVICE = {
-    "UNREACHABLE": "Start it: on the local stack, with `retinue up --detach`.",
+    "UNREACHABLE": "Start it with `retinue up --detach`; in a cluster, look at its pods.",
     "DATABASE_UNAVAILABLE": "Start PostgreSQL, or correct database.url.",
     "TEMPORAL_UNAVAILABLE": "Start Temporal, or correct temporal.address and temporal.namespace.",
     "MISSING_SCOPE": "Use a token with every client scope and `operator`.",
@@ -41,8 +41,10 @@ def _run(name: str, check: Check) -> bool:
 
 
 def _checks() -> Iterator[tuple[str, Check]]:
+    from retinue.clients.discovery import is_beside_a_role
+
     # A remote installation has settings and provider keys of its own, which cannot be seen from here.
-    if not os.environ.get("RETINUE_ADDRESS"):
+    if not (address := os.environ.get("RETINUE_ADDRESS")) or is_beside_a_role(address):
         yield "settings", _settings
         yield "model", _model
     try:
@@ -81,7 +83,8 @@ def _model() -> list[str]:
     async def check() -> list[str]:
         async with aclosing(Providers(load_settings())) as providers:
             if not (model := providers.default_model()):
-                raise FailedPrecondition("no model is set; export a provider's key, or set RETINUE_MODEL")
+                advice = "export a provider's key or RETINUE_MODEL, or run this where the worker has them"
+                raise FailedPrecondition(f"no model is set; {advice}")
             provider, _, name = model.partition(":")
             is_listed = name in await providers.discover(provider)
         return [model if is_listed else f"{provider} answers, but does not list {name}; see `retinue models`"]
