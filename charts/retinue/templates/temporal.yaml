@@ -40,6 +40,7 @@ spec:
             - --dynamic-config-value=history.transferProcessorMaxPollRPS=1000
             - --dynamic-config-value=system.enableActivityEagerExecution=true
             - --dynamic-config-value=matching.enableFairness=true
+            - --dynamic-config-value=matching.numTaskqueueWritePartitions=1
             - --search-attribute=RetinueTenant=Keyword
             - --search-attribute=RetinueSession=Keyword
             - --search-attribute=RetinueAgent=Keyword

@@ -21,6 +21,8 @@ _TEMPORAL_TUNING = (
     "history.transferProcessorMaxPollRPS=1000",
     "system.enableActivityEagerExecution=true",
     "matching.enableFairness=true",
+    # Tenants take turns only within a partition, and a poll goes to a random one.
+    "matching.numTaskqueueWritePartitions=1",
 )
 _SERVICES = (Role.SESSIONS, Role.CONTENT, Role.EXECUTION, Role.MEMORY, Role.CONTACTS)
 
