@@ -171,9 +171,9 @@ async def test_a_plan_bounds_turns_at_once_and_features(client, model, retinue):
     await retinue("tenant", "plan", "two-at-once")
     gate = Gate()
     model.in_order(gate.then("Done."))
-    running = [await client.ask("Go.") for _ in range(2)]
-    with pytest.raises(errors.ResourceExhausted, match="2 turns at once"):
-        await client.ask("Go.")
+    asked = await asyncio.gather(*(client.ask("Go.") for _ in range(8)), return_exceptions=True)
+    running = [each for each in asked if not isinstance(each, Exception)]
+    assert (len(running), sum("2 turns at once" in str(each) for each in asked)) == (2, 6)
     queued = await client.ask("Go.", session=running[0].session)
     gate.open()
     assert {(await each.result()).status for each in [*running, queued]} == {"completed"}

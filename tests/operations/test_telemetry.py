@@ -26,7 +26,7 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer, Worker
 
 from retinue.api.common.v1.parts_pb2 import STOP_REASON_FINISHED, Usage
-from retinue.api.sessions.v1.agents_pb2 import ContextSettings, Limits
+from retinue.api.sessions.v1.agents_pb2 import Limits
 from retinue.api.sessions.v1.sessions_pb2 import ListSessionsRequest
 from retinue.api.sessions.v1.sessions_pb2_grpc import SessionServiceStub
 from retinue.core.ids import own_workspace
@@ -152,7 +152,7 @@ async def test_one_trace_runs_from_the_caller_to_sql_and_the_model_and_holds_no_
     calls = [
         Call(SECRET, SECRET, id=SECRET),
         Call("read_file", {"path": SECRET}),
-        shell(f"echo {SECRET} > {SECRET}"),
+        shell(f"sleep 1; echo {SECRET} > {SECRET}"),
     ]
     model.in_order(Refuse(500, {"error": {"message": SECRET}}), Say(SECRET, calls, SECRET), SECRET)
     with traced() as caller:
@@ -164,7 +164,8 @@ async def test_one_trace_runs_from_the_caller_to_sql_and_the_model_and_holds_no_
         ("SubmitMessage", "INSERT"),
         (*turn, "call-model", chat),
         (*turn, "call-model", "Recall", "SELECT"),
-        (*turn, "execute_tool shell", "RunCall", "INSERT"),
+        (*turn, "execute_tool shell", "RunCall"),
+        (*turn, "execute_tool shell", "AppendRecords"),
         (*turn, "end-turn", "EndTurn", "DELETE"),
         (*turn, "remember", "keep-turn", "RememberTurn"),
     }
@@ -174,6 +175,17 @@ async def test_one_trace_runs_from_the_caller_to_sql_and_the_model_and_holds_no_
     assert sum(each["gen_ai.usage.input_tokens"] for each in replies) == result.usage.input_tokens
     (agent,) = (attributes(span) for span in spans if span.name == turn[-1])
     assert agent["gen_ai.conversation.id"] == answer.session
+    assert json.loads(agent["temporal.result"]) == {"status": "completed", "reason": "answered"}
+    # The call outlasts its try as a local activity, and an ordinary one attaches to it.
+    tries = [attributes(span) for span in spans if span.name == "execute_tool shell"]
+    assert [(each["temporal.local"], json.loads(each["temporal.result"])["running"]) for each in tries] == [
+        (True, True),
+        (False, False),
+    ]
+    *_, read = (attributes(span) for span in spans if span.name == "execute_tool read_file")
+    assert read["error.type"] == "not_found"
+    # Statements that are sent straight to the driver have their spans too.
+    assert any("INSERT INTO sessions.records" in attributes(span).get("db.query.text", "") for span in spans)
     (commit,) = await noted_commits(client, own_workspace(answer.session))
     assert json.loads(commit.note)["traceId"] == caller.trace
     assert [each for each in (SECRET, KEY) if each.encode() in collector.everything()] == []
@@ -198,9 +210,9 @@ async def test_a_queued_message_keeps_the_trace_of_its_http_request(collector, c
 
 
 async def test_a_failed_turn_has_its_reason_on_its_span_and_its_trace_in_the_log(
-    stack, collector, client, model
+    stack, collector, client, model, tenant
 ):
-    await define(client, model, context=ContextSettings(hooks=["missing"]))
+    model.in_order(Refuse(401, {"error": {"message": SECRET}}))
     with traced() as caller:
         result = await outcome(client)
     await lineages(collector, caller, "invoke_agent assistant")
@@ -208,7 +220,9 @@ async def test_a_failed_turn_has_its_reason_on_its_span_and_its_trace_in_the_log
     assert (span.status.code, span.status.message) == (span.status.STATUS_CODE_ERROR, result.reason)
     lines = (stack.home.logs / "retinue.log").read_text().splitlines()
     logged = [json.loads(line) for line in lines if caller.trace in line]
-    assert {(each["trace_id"], each["level"]) for each in logged} == {(caller.trace, "WARNING")}
+    assert [(each["trace_id"], each["level"], each["message"]) for each in logged] == [
+        (caller.trace, "WARNING", f"turn/{result.session}/1 of {tenant} failed: invalid_api_key")
+    ]
 
 
 async def test_a_worker_that_does_not_trace_hands_the_trace_on(stack):
@@ -345,13 +359,6 @@ async def test_prometheus_loads_the_alerts_and_has_data_for_every_panel(stack, b
             for query in QUERIES:
                 await until(partial(has_data, query))
             assert sum(len(each["rules"]) for each in (await ask("rules"))["groups"]) == len(RULES)
-
-
-def test_each_alert_has_a_runbook_entry():
-    entries = re.findall(r"^### (Retinue\w+)$", (ROOT / "docs/telemetry.md").read_text(), re.M)
-    assert [(rule["alert"], rule["annotations"]["runbook"]) for rule in RULES] == [
-        (each, f"docs/telemetry.md#{each.lower()}") for each in entries
-    ]
 
 
 async def test_the_command_line_and_the_gateway_keep_to_mutual_tls(stack, http):

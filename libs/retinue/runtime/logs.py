@@ -17,7 +17,7 @@ class JsonLines(logging.Formatter):
             "logger": record.name,
             "message": record.getMessage(),
         }
-        if parent := traces.current():
+        if parent := getattr(record, traces.HEADER, "") or traces.current():
             _, line["trace_id"], line["span_id"], _ = parent.split("-")
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info)

@@ -4,16 +4,23 @@ Every worker hands the header on, whether or not it traces, so workers of both k
 
 import asyncio
 import hashlib
+import json
+import logging
 import time
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from temporalio import activity, client, worker, workflow
 from temporalio.api.common.v1 import Payload
+from temporalio.common import SearchAttributeKey
+from temporalio.converter import AdvancedJSONEncoder
 from temporalio.exceptions import ApplicationError, FailureError
 
 from retinue.core.workflows import AGENT_ATTRIBUTE, SESSION_ATTRIBUTE, TENANT_ATTRIBUTE, TURN
 from retinue.runtime import traces
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span
 
 SUMMARY = "summary"
 TOOL_ACTIVITY = "run-tool"
@@ -22,6 +29,8 @@ _ATTRIBUTES = {
     SESSION_ATTRIBUTE: "gen_ai.conversation.id",
     AGENT_ATTRIBUTE: "gen_ai.agent.name",
 }
+_TENANT = SearchAttributeKey.for_keyword(TENANT_ATTRIBUTE)
+log = logging.getLogger(__name__)
 
 
 class Tracing(client.Interceptor, worker.Interceptor):
@@ -50,13 +59,30 @@ class _Activity(worker.ActivityInboundInterceptor):
     async def execute_activity(self, call: worker.ExecuteActivityInput) -> Any:
         info, summary = activity.info(), _text(call.headers, SUMMARY)
         name = info.activity_type
-        attributes = {"temporal.workflow.id": info.workflow_id or "", "temporal.attempt": info.attempt}
+        attributes = {
+            "temporal.workflow.id": info.workflow_id or "",
+            "temporal.summary": summary,
+            "temporal.attempt": info.attempt,
+            "temporal.local": info.is_local,
+            "temporal.queued_seconds": max(
+                (info.started_time - info.current_attempt_scheduled_time).total_seconds(), 0
+            ),
+        }
         if name == TOOL_ACTIVITY:
             name = f"execute_tool {summary}"
             attributes |= {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": summary}
-        attributes["temporal.summary"] = summary
-        with traces.span(name, "INTERNAL", attributes, _text(call.headers, traces.HEADER)):
-            return await super().execute_activity(call)
+        with traces.span(name, "INTERNAL", attributes, _text(call.headers, traces.HEADER)) as span:
+            result = await super().execute_activity(call)
+            if span and span.is_recording():
+                _show(span, result)
+            return result
+
+
+def _show(span: "Span", result: object) -> None:
+    span.set_attribute("temporal.result", _json(result))
+    # A tool or a model that fails is an activity's result, and not its failure.
+    if reason := getattr(result, "error", "") or getattr(getattr(result, "setback", None), "reason", ""):
+        traces.fail(span, reason)
 
 
 class _Workflow(worker.WorkflowInboundInterceptor):
@@ -77,18 +103,29 @@ class _Workflow(worker.WorkflowInboundInterceptor):
             self._report("")
             raise
         except FailureError as error:
-            self._report((isinstance(error, ApplicationError) and error.type) or type(error).__name__)
+            self._log(_reason_of(error))
+            self._report(_reason_of(error))
             raise
-        self._report("")
+        self._report("", result)
         return result
 
-    def _report(self, reason: str) -> None:
+    def _log(self, reason: str) -> None:
+        if not workflow.unsafe.is_replaying():
+            info = workflow.info()
+            tenant = info.typed_search_attributes.get(_TENANT, "no tenant")
+            log.warning(
+                "%s of %s failed: %s", info.workflow_id, tenant, reason, extra={traces.HEADER: self._own}
+            )
+
+    def _report(self, reason: str, result: object = None) -> None:
         if not (traces.spans and self._own) or workflow.unsafe.is_replaying():
             return
         info = workflow.info()
         name, known = info.workflow_type, {each.key.name: each.value for each in info.typed_search_attributes}
         attributes = {ours: known[theirs] for theirs, ours in _ATTRIBUTES.items() if theirs in known}
         attributes |= {"temporal.workflow.id": info.workflow_id, "temporal.run.id": info.run_id}
+        if result is not None:
+            attributes["temporal.result"] = _json(result)
         if name == TURN:
             name = f"invoke_agent {known.get(AGENT_ATTRIBUTE)}"
             attributes["gen_ai.operation.name"] = "invoke_agent"
@@ -118,6 +155,17 @@ class _HandsOn(worker.WorkflowOutboundInterceptor):
     def continue_as_new(self, call: worker.ContinueAsNewInput) -> NoReturn:
         call.headers = {**call.headers, **workflow.info().headers}
         super().continue_as_new(call)
+
+
+def _reason_of(error: BaseException) -> str:
+    while isinstance(error.__cause__, FailureError):
+        error = error.__cause__
+    return (isinstance(error, ApplicationError) and error.type) or type(error).__name__
+
+
+def _json(result: object) -> str:
+    """It is in the history too, and so holds no conversation text."""
+    return json.dumps(result, cls=AdvancedJSONEncoder)
 
 
 def _payload(text: str) -> Payload:

@@ -24,7 +24,7 @@ async def trace_of(database: Database, tenant: str, session: str) -> str:
 async def start_of(database: Database, tenant: str, session: str, turn: int) -> Record | None:
     key = key_of(Record(turn=turn, turn_started={}))
     async with database.connection() as connection:
-        body = await connection.scalar(
+        body: bytes | None = await connection.scalar(
             select(records.c.body).filter_by(tenant=tenant, session=session, key=key)
         )
     return Record.FromString(body) if body else None
