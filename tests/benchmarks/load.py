@@ -78,7 +78,8 @@ async def burst(options):
         done = [each.text for each in results if each.status == "completed"]
         print(
             f"{options.turns} turns took {statistics.median(seconds):.1f} s at the median and "
-            f"{max(seconds):.1f} s at most, with {stack.cpu_seconds() - used:.0f} s of CPU, up to {max(sizes):.0f} MB and up to "
+            f"{max(seconds):.1f} s at most, with {stack.cpu_seconds() - used:.0f} s of CPU, "
+            f"up to {max(sizes):.0f} MB and up to "
             f"{max(map(instant_model.peak_of_streams, done), default=0)} streams open; "
             f"ends: {dict(Counter(each.reason for each in results))}"
         )

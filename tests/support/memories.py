@@ -4,7 +4,7 @@ import json
 import re
 
 from retinue.models.scripted import Say
-from tests.support.histories import history_of
+from tests.support.histories import children, history_of
 from tests.support.journals import outcome
 
 
@@ -29,6 +29,7 @@ def block(seen, name):
 async def remembered(stack, client, text, **choices):
     result = await outcome(client, text, **choices)
     assert result.status == "completed", result
-    for workflow in ("turn", "remember"):
-        await history_of(stack, f"{workflow}/{result.session}/{result.turn}")
+    for child in children(await history_of(stack, f"turn/{result.session}/{result.turn}")):
+        if child.startswith("remember/"):
+            await history_of(stack, child)
     return result

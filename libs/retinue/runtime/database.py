@@ -15,7 +15,7 @@ from retinue.core.text import one_line
 from retinue.runtime import settings
 
 # A host that has vanished resets nothing, and the system alone would wait hours for its answer.
-CONNECT_ARGUMENTS = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 2}
+CONNECT_ARGUMENTS: dict[str, Any] = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 2}
 WAIT_SECONDS = 30
 # How long a replica that is paused or cut off in mid-transaction keeps its locks from the others.
 ABANDONED_SECONDS = 30

@@ -3,25 +3,29 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Row, func, select, tuple_, update
+from sqlalchemy import Column, ColumnElement, Integer, bindparam, func, select, tuple_, update
 
 from retinue.runtime.database import Database
+from retinue.runtime.statements import Statement
 
 
-async def take(
-    database: Database,
-    time: Column[Any],
-    due: ColumnElement[bool],
-    until: ColumnElement[Any],
-    limit: int | None,
-    columns: Sequence[Any] = (),
-) -> Sequence[Row[*tuple[Any, ...]]]:
-    """Set `time` to `until` in the earliest rows that are `due`, and return them with a column `now`."""
-    table = time.table
-    keys = select(*table.primary_key).where(due).order_by(time).limit(limit)
-    taken = tuple_(*table.primary_key).in_(keys.with_for_update(skip_locked=True).correlate(None))
-    change = update(table).where(taken).values({time: until})
-    async with database.connection() as connection:
-        return (
-            await connection.execute(change.returning(*columns or table.c, func.now().label("now")))
-        ).all()
+class Due:
+    """Sets `time` to `until` in the earliest rows that are `due`. Make it once, since sweepers never rest."""
+
+    def __init__(
+        self,
+        time: Column[Any],
+        due: ColumnElement[bool],
+        until: ColumnElement[Any],
+        columns: Sequence[Any] = (),
+    ) -> None:
+        table = time.table
+        keys = select(*table.primary_key).where(due).order_by(time).limit(bindparam("limit", type_=Integer))
+        taken = tuple_(*table.primary_key).in_(keys.with_for_update(skip_locked=True).correlate(None))
+        change = update(table).where(taken).values({time: until})
+        self._statement = Statement(change.returning(*columns or table.c, func.now().label("now")))
+
+    async def take(self, database: Database, limit: int | None, **values: object) -> list[Any]:
+        """The rows, each with a column `now`."""
+        async with database.connection() as connection:
+            return await self._statement.all(connection, limit=limit, **values)

@@ -10,7 +10,7 @@ from retinue.api.memory.v1.values_pb2 import Conflict, Item
 from retinue.memory.domain import answers, gates
 from retinue.memory.domain.gates import Holds, View
 from retinue.memory.search import Search, Searcher
-from retinue.memory.store import conflicts, items, revisions, tables
+from retinue.memory.store import candidates, conflicts, items, revisions
 from retinue.memory.store.shelves import among, writing
 from retinue.memory.store.tables import AnyRow, vectors
 from retinue.runtime.database import Database
@@ -32,17 +32,16 @@ class Briefing:
         search.embedding_seconds = settings.recall_seconds * 2 / 3
         if settings.conflicts:
             await self.settle(tenant, audience, request.message)
+        shelves = await self._searcher.shelves_in(view)
+        has_items = candidates.hold_items(shelves)
         if settings.recall:
-            told.hits.extend(await self._searcher.hits(search))
+            told.hits.extend(await self._searcher.hits(search, shelves))
             told.project.extend(await self._project(search, audience.project))
-        if settings.profile:
+        if settings.profile and has_items:
             async with self._database.connection() as connection:
                 told.profile.extend(await items.profile(connection, tenant, scopes))
-        if (
-            settings.conflicts
-            and not audience.delegated
-            and (question := await self._question(search, audience))
-        ):
+        may_ask = settings.conflicts and has_items and not audience.delegated
+        if may_ask and (question := await self._question(search, audience)):
             told.question.CopyFrom(question)
         told.degraded.extend(search.degraded)
         return told
@@ -63,19 +62,18 @@ class Briefing:
     async def _project(self, search: Search, project: str) -> list[Item]:
         if not project:
             return []
-        query = items.of_tenant(search.view.tenant).where(items.IS_ACTIVE)
-        query = query.where(tables.items.c.scope.in_(gates.project_scopes(project)))
+        tenant, scopes = search.view.tenant, gates.project_scopes(project)
         async with self._database.connection() as connection:
-            query = query.order_by(items.STRENGTH.desc(), tables.items.c.entry.desc()).limit(
-                PROJECT_ITEMS + 1
-            )
-            strongest = await items.with_sources(connection, (await connection.execute(query)).all())
+            rows = await items.strongest(connection, tenant, scopes, PROJECT_ITEMS + 1)
+            strongest = await items.with_sources(connection, rows)
         if len(strongest) <= PROJECT_ITEMS:
             return strongest
-        view = View(search.view.tenant, gates.project_scopes(project), (Holds.ITEMS,))
+        view = View(tenant, scopes, (Holds.ITEMS,))
         seconds = 0 if search.degraded else search.embedding_seconds
         within = Search(view, search.text, PROJECT_ITEMS, unasked=True, embedding_seconds=seconds)
-        related = [hit.item for hit in await self._searcher.hits(within)]
+        related = [
+            hit.item for hit in await self._searcher.hits(within, await self._searcher.shelves_in(view))
+        ]
         return list({item.id: item for item in (*related, *strongest)}.values())[:PROJECT_ITEMS]
 
     async def _question(self, search: Search, audience: Audience) -> Conflict | None:

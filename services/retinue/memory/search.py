@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from sqlalchemy import select
-from sqlalchemy.exc import DataError
+from psycopg import DataError
 
 from retinue.api.memory.v1 import memory_pb2 as pb
 from retinue.api.memory.v1.values_pb2 import (
@@ -23,10 +22,9 @@ from retinue.memory.domain.queries import Query
 from retinue.memory.domain.ranking import Candidate, Neighbours
 from retinue.memory.domain.segments import check_time
 from retinue.memory.encoders.embedders import Embedder, Probe
-from retinue.memory.store import candidates, entities, items, tables
+from retinue.memory.store import candidates, entities, items
 from retinue.memory.store.segments import segment_of
-from retinue.memory.store.shelves import among
-from retinue.memory.store.tables import AnyRow
+from retinue.memory.store.tables import AnyRow, decoded
 from retinue.memory.store.vectors import Vectors
 from retinue.runtime.database import Database
 from retinue.runtime.settings import Memory
@@ -79,14 +77,18 @@ class Searcher:
         self._vectors, self._settings = vectors, settings
 
     async def answer(self, search: Search) -> pb.SearchMemoryResponse:
-        return pb.SearchMemoryResponse(hits=await self.hits(search), degraded=search.degraded)
+        hits = await self.hits(search, await self.shelves_in(search.view))
+        return pb.SearchMemoryResponse(hits=hits, degraded=search.degraded)
 
-    async def hits(self, search: Search) -> list[Hit]:
-        view = search.view
+    async def shelves_in(self, view: View) -> Sequence[AnyRow]:
         async with self._database.connection() as connection:
-            shelves = await candidates.shelves_in(connection, view)
-            if not shelves:
-                return []
+            return await candidates.shelves_in(connection, view)
+
+    async def hits(self, search: Search, shelves: Sequence[AnyRow]) -> list[Hit]:
+        view = search.view
+        if not shelves:
+            return []
+        async with self._database.connection() as connection:
             statistics = await candidates.statistics_of(connection, shelves, queries.keys_in(search.text))
         now = view.as_of or datetime.now(UTC)
         query = queries.read(search.text, statistics, now, by_speaker=search.ranking not in _BASELINES)
@@ -95,7 +97,7 @@ class Searcher:
         try:
             pool = await self._gather(search, shelves, query)
         except DataError as error:
-            log.warning("the vector search failed: %s", error.orig)
+            log.warning("the vector search failed: %s", error)
             search.degraded.append("the vector search failed; if the model has changed, so must its name")
             search.probe = None
             pool = await self._gather(search, shelves, query)
@@ -133,17 +135,9 @@ class Searcher:
                 "recency": [*dated, *await finder.recent()],
             }
             rows = {row.id: row for row in await finder.around(set().union(*proposed.values()))}
-            strengths = {}
-            if statements := [row.id for row in rows.values() if row.position is None]:
-                weighed = select(tables.items.c.entry, items.STRENGTH).where(
-                    among(tables.items.c.entry, statements)
-                )
-                strengths = {row[0]: float(row[1]) for row in await tx.execute(weighed)}
+            strengths = await items.strengths(tx, [row.id for row in rows.values() if row.position is None])
             # Those of an add that is under way were not yet promised.
-            lacking = self._vectors.outdated
-            if not self._vectors.is_filling(view.tenant):
-                lacking |= self._vectors.missing
-            if probe and await finder.any_vector(lacking):
+            if probe and await finder.lacks_vectors(or_unmade=not self._vectors.is_filling(view.tenant)):
                 search.degraded.append(
                     "some of memory is still being embedded, and is found by its words alone"
                 )
@@ -159,7 +153,7 @@ class Searcher:
             cited = await items.statuses_citing(connection, shown) if shown else set()
             statements = {}
             if wanted := [each.id for each in best if each.position is None]:
-                rows = await items.find(connection, tenant, among(tables.items.c.entry, wanted))
+                rows = await items.at(connection, tenant, wanted)
                 hidden = await items.overridden(connection, tenant, search.view.scopes)
                 found = zip(rows, await items.with_sources(connection, rows), strict=True)
                 statements = {row.entry: item for row, item in found if item.id not in hidden}
@@ -169,7 +163,7 @@ class Searcher:
                 return None
             if search.unasked and (each.id, ITEM_STATUS_PENDING_CLARIFICATION) in cited:
                 return None
-            return segment_of(pool.rows[each.id], scopes[each.thread[0]])
+            return segment_of(decoded(pool.rows[each.id]), scopes[each.thread[0]])
 
         hits = (
             Hit(

@@ -62,7 +62,8 @@ def _temporal(home: Home, state: State, programs: Path, namespace: str) -> Launc
         folder,
         ("temporal", "temporal_ui"),
         is_ready,
-        {"HOME": str(folder)},
+        # Its heap is small, so by default Go would collect it several times a second.
+        {"HOME": str(folder), "GOGC": "300"},
         prepare=prepare,
     )
 

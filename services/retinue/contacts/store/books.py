@@ -6,11 +6,24 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from google.protobuf.message import Message
-from sqlalchemy import ColumnElement, Row, Select, Table, and_, delete, func, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Interval,
+    Row,
+    Select,
+    Table,
+    and_,
+    bindparam,
+    delete,
+    func,
+    select,
+    update,
+)
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -18,7 +31,7 @@ from retinue.contacts.domain.vault import Vault
 from retinue.contacts.store import tables
 from retinue.core.errors import NotFound
 from retinue.runtime.database import Database
-from retinue.runtime.due import take
+from retinue.runtime.due import Due
 from retinue.runtime.paging import Paged, page
 from retinue.runtime.settings import Contacts
 
@@ -36,7 +49,7 @@ def new_id(prefix: str) -> str:
 
 def described(kind: type[M], row: AnyRow) -> M:
     return kind(
-        **{name: each for name, each in row._mapping.items() if name in kind.DESCRIPTOR.fields_by_name}
+        **{name: each for name, each in row._asdict().items() if name in kind.DESCRIPTOR.fields_by_name}
     )
 
 
@@ -125,6 +138,13 @@ class Books:
     async def take_due(
         self, table: Table, lease_seconds: float, limit: int, *conditions: ColumnElement[bool]
     ) -> Sequence[AnyRow]:
-        """Rows of any tenant."""
-        due = and_(table.c.check_time <= func.now(), *conditions)
-        return await take(self.database, table.c.check_time, due, later(lease_seconds), limit)
+        """Rows of any tenant. The `conditions` must be constants, since the statement is kept."""
+        return await _due(table, *conditions).take(
+            self.database, limit, lease=timedelta(seconds=lease_seconds)
+        )
+
+
+@cache
+def _due(table: Table, *conditions: ColumnElement[bool]) -> Due:
+    time = table.c.check_time
+    return Due(time, and_(time <= func.now(), *conditions), func.now() + bindparam("lease", type_=Interval))

@@ -9,6 +9,7 @@ from sqlalchemy import (
     Boolean,
     Integer,
     Interval,
+    all_,
     bindparam,
     case,
     delete,
@@ -112,6 +113,17 @@ _CLOSE = Statement(
         .cte()
     )
 )
+_is_open = calls.c.result.is_(None)
+_unknown = results.outcome_unknown("the service that ran this call stopped in the middle of it")
+_BURY = Statement(
+    update(calls)
+    .where(RUNNING, _EXPIRED, ~_is_open | ~calls.c.safe_to_repeat | calls.c.stop_wanted)
+    .where(calls.c.owner != all_(bindparam("living")))
+    .values(
+        state=case((_is_open, "unknown"), else_="finished"),
+        result=func.coalesce(calls.c.result, _unknown.SerializeToString()),
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -188,17 +200,8 @@ class Ledger:
     async def bury(self, living: Collection[str] = ()) -> None:
         """End the entries of dead owners, except those that a retry may take over. A stall of this replica
         or of the database can outlast a lease, so the owners that it knows to be `living` are spared."""
-        unknown = results.outcome_unknown("the service that ran this call stopped in the middle of it")
-        is_open = calls.c.result.is_(None)
-        change = update(calls).where(
-            RUNNING, _EXPIRED, ~is_open | ~calls.c.safe_to_repeat | calls.c.stop_wanted
-        )
-        change = change.where(calls.c.owner.not_in(living)).values(
-            state=case((is_open, "unknown"), else_="finished"),
-            result=func.coalesce(calls.c.result, unknown.SerializeToString()),
-        )
         async with self._database.connection() as connection:
-            await connection.execute(change, {"lease": self._lease})
+            await _BURY.run(connection, lease=self._lease, living=list(living))
 
     async def close(self, tenant: str, session: str, turn: int) -> bool:
         """Whether a commit is owed."""

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, delete, exists, func, select, tuple_
+from sqlalchemy import ColumnElement, Interval, bindparam, delete, exists, func, select, tuple_
 
 from retinue.core.workflows import TurnRef
 from retinue.execution.store.ledger import RUNNING
 from retinue.execution.store.tables import calls, owed_commits
 from retinue.runtime.database import Database
-from retinue.runtime.due import take
+from retinue.runtime.due import Due
 
 _owed = owed_commits.c
 _KEY = (_owed.tenant, _owed.session, _owed.turn)
@@ -18,6 +18,8 @@ _LINGERS = exists().where(
     calls.c.tenant == _owed.tenant, calls.c.session == _owed.session, calls.c.turn == _owed.turn, RUNNING
 )
 _READY = _owed.close_time.is_not(None) & ~_LINGERS
+_LATE = _owed.close_time < func.now() - bindparam("patience", type_=Interval)
+_OVERDUE = Due(_owed.close_time, _LATE & _READY, func.now())
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,7 @@ class OwedCommits:
 
     async def take_overdue(self, seconds: float, limit: int) -> Sequence[TurnRef]:
         """Those that no worker has seen to for this long. Each is given again after as long."""
-        late = _owed.close_time < func.now() - timedelta(seconds=seconds)
-        rows = await take(self._database, _owed.close_time, late & _READY, func.now(), limit)
+        rows = await _OVERDUE.take(self._database, limit, patience=timedelta(seconds=seconds))
         return [TurnRef(row.tenant, row.session, row.turn) for row in rows]
 
     async def discharge(self, turn: TurnRef) -> None:

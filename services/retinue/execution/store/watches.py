@@ -5,16 +5,20 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, exists, func, select, update
+from sqlalchemy import exists, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from retinue.execution.store.tables import watches
 from retinue.runtime.database import Database
-from retinue.runtime.due import take
+from retinue.runtime.due import Due
 
 SOON = timedelta(seconds=1)
 # A replica that dies in the middle of a look leaves it to another after this long.
 LEASE = timedelta(seconds=20)
+_DUE, _WATCHED = (
+    Due(watches.c.check_time, which, func.now() + LEASE)
+    for which in (watches.c.check_time <= func.now(), watches.c.check_time.is_not(None))
+)
 
 
 @dataclass(frozen=True)
@@ -48,11 +52,11 @@ class Watches:
             await connection.execute(row)
 
     async def take_due(self, limit: int) -> Sequence[Watch]:
-        return await self._take(watches.c.check_time <= func.now(), limit)
+        return await self._take(_DUE, limit)
 
     async def take_all(self) -> Sequence[Watch]:
         """The most recently active first."""
-        found = await self._take(watches.c.check_time.is_not(None), None)
+        found = await self._take(_WATCHED, None)
         return sorted(found, key=lambda watch: watch.idle_seconds)
 
     async def looked(self, watch: Watch, *, dirty: bool, again_in: float | None) -> None:
@@ -67,8 +71,8 @@ class Watches:
         async with self._database.connection() as connection:
             await connection.execute(change)
 
-    async def _take(self, due: ColumnElement[bool], limit: int | None) -> Sequence[Watch]:
-        rows = await take(self._database, watches.c.check_time, due, func.now() + LEASE, limit)
+    async def _take(self, due: Due, limit: int | None) -> Sequence[Watch]:
+        rows = await due.take(self._database, limit)
         return [
             Watch(
                 row.tenant,

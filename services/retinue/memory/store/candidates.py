@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, time, timedelta
+from functools import lru_cache
 from typing import Any
 
 from pgvector import HalfVector
-from sqlalchemy import ColumnElement, TextClause, bindparam, exists, func, select, text
+from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.api.memory.v1.values_pb2 import ITEM_STATUS_ACTIVE, ITEM_STATUS_PENDING_CLARIFICATION
@@ -15,45 +16,52 @@ from retinue.memory.domain.queries import MAX_POSTINGS, Query, Statistics
 from retinue.memory.domain.ranking import K1, WINDOW, B
 from retinue.memory.encoders.embedders import Probe
 from retinue.memory.store.segments import COLUMNS
-from retinue.memory.store.shelves import among
-from retinue.memory.store.tables import AnyRow, AnyText, entries, frequencies, shelves, vectors
+from retinue.memory.store.tables import AnyRow, escaped
+from retinue.runtime.statements import Statement
 
 RECENT = 8
 MAX_IN_PERIOD = 1500
 # A plan is made for each search: only then is a shelf's own index seen to apply.
-_PLANNING = text("""
+_PLANNING = """
     SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true),
            set_config('max_parallel_workers_per_gather', '0', true),
            set_config('enable_seqscan', 'off', true),
            set_config('hnsw.ef_search', '100', true), set_config('hnsw.iterative_scan', 'relaxed_order', true)
-""")
+"""
 _VECTOR = "CAST(:vector AS halfvec)"
 # Of the entry `e`.
 _SIMILARITY = f"""
     SELECT CASE model WHEN :model THEN -(vector <#> {_VECTOR}) END FROM memory.vectors WHERE entry = e.id
 """
+# The first and the last conversation are each one step in an index.
+_SHELVES = """
+    SELECT id, scope, holds, entries, length, indexed_model FROM memory.shelves s
+    WHERE tenant = :tenant AND scope = ANY(:scopes) AND holds = ANY(:holds) AND (
+        :own = '' OR (SELECT min(conversation) FROM memory.entries WHERE shelf = s.id) <> :own
+                  OR (SELECT max(conversation) FROM memory.entries WHERE shelf = s.id) <> :own)
+"""
+_FREQUENCIES = """
+    SELECT term, sum(entries) AS entries FROM memory.frequencies
+    WHERE shelf = ANY(CAST(:shelves AS bigint[])) AND term = ANY(CAST(:terms AS bigint[])) GROUP BY term
+"""
 
 
 async def shelves_in(tx: AsyncConnection, view: View) -> Sequence[AnyRow]:
     """Those with anything to find, so that a tenant's only session never waits for an embedding."""
-    query = select(shelves).filter_by(tenant=view.tenant).where(shelves.c.scope.in_(view.scopes))
-    if own := view.except_conversation:
-        # The first and the last conversation are each one step in an index.
-        first, last = (
-            select(end(entries.c.conversation)).where(entries.c.shelf == shelves.c.id).scalar_subquery()
-            for end in (func.min, func.max)
-        )
-        query = query.where((first != own) | (last != own))
-    return (await tx.execute(query.where(shelves.c.holds.in_([each.value for each in view.holds])))).all()
-
-
-async def statistics_of(tx: AsyncConnection, seen: Sequence[AnyRow], terms: Iterable[int]) -> Statistics:
-    query = select(frequencies.c.term, func.sum(frequencies.c.entries)).group_by(frequencies.c.term)
-    query = query.where(
-        among(frequencies.c.shelf, (each.id for each in seen)), among(frequencies.c.term, terms)
+    holds, own = [each.value for each in view.holds], escaped(view.except_conversation or "")
+    return await _statement(_SHELVES).all(
+        tx, tenant=view.tenant, scopes=list(view.scopes), holds=holds, own=own
     )
+
+
+def hold_items(seen: Iterable[AnyRow]) -> bool:
+    return any(each.holds == Holds.ITEMS for each in seen)
+
+
+async def statistics_of(tx: AsyncConnection, seen: Sequence[AnyRow], terms: list[int]) -> Statistics:
+    found = await _statement(_FREQUENCIES).all(tx, shelves=[each.id for each in seen], terms=terms)
     count, length = sum(each.entries for each in seen), sum(each.length for each in seen)
-    return Statistics(count, max(1, length / count), {row[0]: row[1] for row in await tx.execute(query)})
+    return Statistics(count, max(1, length / count), dict(found))
 
 
 class Finder:
@@ -63,17 +71,17 @@ class Finder:
         self, tx: AsyncConnection, view: View, seen: Sequence[AnyRow], query: Query, probe: Probe | None
     ) -> None:
         self._tx, self._shelves, self._query, self._probe = tx, seen, query, probe
-        self._visible = _visible(view, any(each.holds == Holds.ITEMS for each in seen))
+        self._visible = _visible(view, hold_items(seen))
         self._values = dict(
             shelves=[each.id for each in seen],
             as_of=view.as_of,
-            conversation=view.except_conversation,
+            conversation=escaped(view.except_conversation or ""),
             model=probe.model if probe else None,
             vector=HalfVector(probe.vector).to_text() if probe else None,
         )
 
     async def begin(self) -> None:
-        await self._tx.execute(_PLANNING)
+        await _statement(_PLANNING).run(self._tx)
 
     async def lexical(self, count: int) -> list[int]:
         terms = self._query.leading_terms()
@@ -124,7 +132,7 @@ class Finder:
         """, now=self._query.now)  # fmt: skip
 
     async def around(self, seeds: Iterable[int]) -> Sequence[AnyRow]:
-        """The seeds that are in view and their neighbours, each with its matches and similarity."""
+        """The seeds that are in view and their neighbours, with matches and similarity, not yet `decoded`."""
         sql = f"""
             WITH seeds AS (SELECT id, shelf, conversation, position FROM memory.entries
                            WHERE id = ANY(CAST(:seeds AS bigint[]))),
@@ -141,12 +149,18 @@ class Finder:
             WHERE e.shelf = ANY(CAST(:shelves AS bigint[])) AND {self._visible}
         """
         terms = [*self._query.weights, *self._query.speakers]
-        typed = self._statement(sql).columns(**{column.name: column.type for column in COLUMNS})
-        return (await self._tx.execute(typed, self._values | dict(seeds=list(seeds), terms=terms))).all()
+        return await _statement(sql).all(self._tx, **self._values, seeds=list(seeds), terms=terms)
 
-    async def any_vector(self, which: ColumnElement[bool]) -> bool:
-        on_shelves = among(vectors.c.shelf, (each.id for each in self._shelves))
-        return bool(await self._tx.scalar(select(exists().where(on_shelves, which))))
+    async def lacks_vectors(self, *, or_unmade: bool) -> bool:
+        """Whether any entry has only another model's vector."""
+        # Ranges, since an index cannot serve "is not".
+        ranges = (f"model {'>=' if or_unmade else '>'} '' AND model < :model", "model > :model")
+        among = "SELECT FROM memory.vectors WHERE shelf = ANY(CAST(:shelves AS bigint[]))"
+        return bool(
+            await self._ids(
+                "SELECT 1 WHERE " + " OR ".join(f"EXISTS ({among} AND {each})" for each in ranges)
+            )
+        )
 
     async def _best(self, scored: str, count: int, **values: Any) -> list[int]:
         """The first rows of `scored` that are in view. Entries are read only until there are enough."""
@@ -157,11 +171,12 @@ class Finder:
         """, **values)  # fmt: skip
 
     async def _ids(self, sql: str, **values: Any) -> list[int]:
-        return list(await self._tx.scalars(self._statement(sql), self._values | values))
+        return [row[0] for row in await _statement(sql).all(self._tx, **self._values, **values)]
 
-    def _statement(self, sql: str) -> TextClause:
-        typed = [bindparam("conversation", type_=AnyText)] if ":conversation" in sql else []
-        return text(sql).bindparams(*typed)
+
+@lru_cache(maxsize=256)
+def _statement(sql: str) -> Statement:
+    return Statement(text(sql))
 
 
 def _nearest(column: str) -> str:

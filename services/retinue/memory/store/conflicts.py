@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import ColumnElement, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, insert, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.api.memory.v1 import values_pb2 as pb
@@ -13,10 +13,29 @@ from retinue.memory.domain.gates import PRIVATE, own_scope
 from retinue.memory.store import items, tables
 from retinue.memory.store.shelves import among
 from retinue.memory.store.tables import AnyRow, conflicts
+from retinue.runtime.statements import Statement
 
 IS_OPEN = conflicts.c.resolution == pb.RESOLUTION_UNSPECIFIED
 IS_PUBLIC = ~conflicts.c.scope.startswith(PRIVATE)
 MAX_CONSIDERED = 50
+
+_own = (conflicts.c.tenant == bindparam("of_tenant"), conflicts.c.scope == bindparam("in_scope"), IS_OPEN)
+_now = bindparam("turn")
+_COUNT_TURN = Statement(
+    update(conflicts)
+    .where(*_own, conflicts.c.counted_in != _now)
+    .values(counted_in=_now, turns_since_asked=conflicts.c.turns_since_asked + 1)
+)
+_again = conflicts.c.asked_in == _now
+_ASKABLE = Statement(
+    select(conflicts)
+    .where(
+        *_own, conflicts.c.asked_in.is_(None) | _again | (conflicts.c.turns_since_asked > bindparam("quiet"))
+    )
+    .order_by(_again.desc().nulls_last(), conflicts.c.ordinal.desc())
+    .limit(MAX_CONSIDERED)
+)
+_ASKED = Statement(select(conflicts).where(*_own, _again))
 
 
 async def create(tx: AsyncConnection, existing: AnyRow, newcomer: AnyRow) -> None:
@@ -50,14 +69,9 @@ async def sides(tx: AsyncConnection, conflict: AnyRow) -> tuple[AnyRow, AnyRow]:
 
 async def askable(tx: AsyncConnection, tenant: str, audience: Audience, quiet_turns: int) -> Sequence[AnyRow]:
     """Counts the turn. A private session sees only its own, since asking and answering leave marks."""
-    turn = _turn(audience)
-    own = (conflicts.c.tenant == tenant, conflicts.c.scope == own_scope(audience), IS_OPEN)
-    counting = update(conflicts).where(*own, conflicts.c.counted_in != turn)
-    await tx.execute(counting.values(counted_in=turn, turns_since_asked=conflicts.c.turns_since_asked + 1))
-    again = conflicts.c.asked_in == turn
-    due = conflicts.c.asked_in.is_(None) | again | (conflicts.c.turns_since_asked > quiet_turns)
-    query = select(conflicts).where(*own, due).order_by(again.desc().nulls_last(), conflicts.c.ordinal.desc())
-    return (await tx.execute(query.limit(MAX_CONSIDERED))).all()
+    own = dict(of_tenant=tenant, in_scope=own_scope(audience), turn=_turn(audience))
+    await _COUNT_TURN.run(tx, **own)
+    return await _ASKABLE.all(tx, **own, quiet=quiet_turns)
 
 
 async def mark_asked(tx: AsyncConnection, conflict: AnyRow, audience: Audience) -> None:
@@ -70,8 +84,9 @@ def asked_just_before(audience: Audience) -> ColumnElement[bool]:
 
 
 async def awaiting_answer(tx: AsyncConnection, tenant: str, audience: Audience) -> AnyRow | None:
-    query = select(conflicts).filter_by(tenant=tenant).where(IS_OPEN, asked_just_before(audience))
-    return (await tx.execute(query)).first()
+    own = dict(of_tenant=tenant, in_scope=own_scope(audience), turn=_turn(audience, back=1))
+    row: AnyRow | None = await _ASKED.first(tx, **own)
+    return row
 
 
 async def described(tx: AsyncConnection, tenant: str, rows: Sequence[AnyRow]) -> list[pb.Conflict]:

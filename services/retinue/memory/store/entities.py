@@ -15,10 +15,11 @@ from retinue.memory.domain.gates import View
 from retinue.memory.domain.terms import FUNCTION_WORDS, key_of
 from retinue.memory.store.shelves import among
 from retinue.memory.store.tables import AnyRow, mentions, relations
+from retinue.runtime.statements import Statement
 
 MAX_NAMED, MAX_EDGES, MAX_NEIGHBOURS, NEIGHBOUR_SHARE = 8, 40, 20, 0.7
 MENTIONS_EACH = 5
-_EXPAND = text(f"""
+_EXPAND = Statement(text(f"""
     WITH named AS (
         SELECT DISTINCT entity FROM memory.mentions
         WHERE tenant = :tenant AND scope = ANY(:scopes) AND key = ANY(CAST(:names AS bigint[]))
@@ -45,7 +46,7 @@ _EXPAND = text(f"""
         SELECT segment AS entry, share FROM found
         UNION ALL SELECT item, share FROM found JOIN memory.sources USING (segment)
     ) reached GROUP BY entry
-""")
+"""))  # fmt: skip
 
 
 async def keep(
@@ -80,8 +81,7 @@ async def keep(
 
 async def expand(tx: AsyncConnection, view: View, names: list[int]) -> dict[int, float]:
     """Entries about the named entities and their neighbours, each with its share of the entity signal."""
-    rows = await tx.execute(_EXPAND, dict(tenant=view.tenant, scopes=list(view.scopes), names=names))
-    return {row.entry: row.share for row in rows}
+    return dict(await _EXPAND.all(tx, tenant=view.tenant, scopes=list(view.scopes), names=names))
 
 
 async def everything(tx: AsyncConnection, tenant: str) -> tuple[list[pb.Entity], list[pb.Relation]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
-from sqlalchemy import ColumnElement, delete, exists, func, select, update
+from sqlalchemy import ColumnElement, any_, bindparam, delete, exists, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -13,8 +13,14 @@ from retinue.core.ids import derived_id
 from retinue.memory.store import conflicts, shelves
 from retinue.memory.store.shelves import among
 from retinue.memory.store.tables import entries, items, mentions, relations, sources, tombstones
+from retinue.runtime.statements import Statement, given
 
 FOR_EVER = datetime(9999, 1, 1, tzinfo=UTC)
+_BURIED = Statement(
+    select(tombstones.c.digest, tombstones.c.until)
+    .filter_by(**given("tenant"))
+    .where(tombstones.c.digest == any_(bindparam("digests")))
+)
 
 
 async def bury(tx: AsyncConnection, tenant: str, names: Iterable[Sequence[str]], until: datetime) -> None:
@@ -34,10 +40,7 @@ async def buried(
         [_digest(), _digest(conversation)],
         {each.id: _digest(conversation, each.id) for each in messages},
     )
-    query = (
-        select(tombstones).filter_by(tenant=tenant).where(tombstones.c.digest.in_([*wider, *own.values()]))
-    )
-    until = {row.digest: row.until for row in await tx.execute(query)}
+    until = dict(await _BURIED.all(tx, tenant=tenant, digests=[*wider, *own.values()]))
     return {
         each.id
         for each in messages

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, case, select, update
+from sqlalchemy import ColumnElement, Select, any_, bindparam, case, select, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -17,19 +17,59 @@ from retinue.memory.domain.gates import PRIVATE, Holds, with_default
 from retinue.memory.domain.terms import key_of
 from retinue.memory.store import shelves
 from retinue.memory.store.shelves import among
-from retinue.memory.store.tables import AnyRow, entries, items, sources
+from retinue.memory.store.tables import AnyRow, decoded, entries, items, sources
+from retinue.runtime.statements import Statement
 
 ID_PREFIX = "mem_"
 PROFILE_ITEMS = 100
+ALL_KINDS = tuple(pb.ItemKind.values())
 STRENGTH = items.c.importance * items.c.confidence * case(claims.WEIGHTS, value=items.c.basis)
 IS_ACTIVE = items.c.status == pb.ITEM_STATUS_ACTIVE
 IS_OPEN = ~items.c.scope.startswith(PRIVATE)
 """What the guardian's own calls may reach."""
 
+_WHOLE = select(items, items.c.entry.label("ordinal"), entries.c.text, entries.c.time).join_from(
+    items, entries
+)
+_own, _wanted = _WHOLE.where(items.c.tenant == bindparam("tenant")), any_(bindparam("wanted"))
+_AT = Statement(_own.where(items.c.entry == _wanted))
+_STRONGEST = Statement(
+    _own.where(
+        items.c.scope == any_(bindparam("scopes")), items.c.kind == any_(bindparam("kinds")), IS_ACTIVE
+    )
+    .order_by(IS_OPEN, STRENGTH.desc(), items.c.entry.desc())
+    .limit(bindparam("count"))
+)
+_STRENGTHS = Statement(select(items.c.entry, STRENGTH.label("strength")).where(items.c.entry == _wanted))
+_CITING = Statement(
+    select(sources.c.segment, items.c.status).join_from(sources, items).where(sources.c.segment == _wanted)
+)
+_SOURCES = Statement(
+    select(sources.c.item, entries.c.conversation, entries.c.message_id)
+    .join_from(sources, entries)
+    .where(sources.c.item == _wanted, entries.c.part == 0)
+    .order_by(entries.c.id)
+)
+
 
 def of_tenant(tenant: str) -> Select[*tuple[Any, ...]]:
-    columns = (items, items.c.entry.label("ordinal"), entries.c.text, entries.c.time)
-    return select(*columns).join_from(items, entries).where(items.c.tenant == tenant)
+    return _WHOLE.where(items.c.tenant == tenant)
+
+
+async def at(tx: AsyncConnection, tenant: str, wanted: list[int]) -> list[AnyRow]:
+    return list(map(decoded, await _AT.all(tx, tenant=tenant, wanted=wanted)))
+
+
+async def strongest(
+    tx: AsyncConnection, tenant: str, scopes: Sequence[str], count: int, kinds: Iterable[int] = ALL_KINDS
+) -> list[AnyRow]:
+    """Of the active ones. A private scope's come first."""
+    rows = await _STRONGEST.all(tx, tenant=tenant, scopes=list(scopes), kinds=list(kinds), count=count)
+    return list(map(decoded, rows))
+
+
+async def strengths(tx: AsyncConnection, wanted: list[int]) -> dict[int, float]:
+    return dict(await _STRENGTHS.all(tx, wanted=wanted)) if wanted else {}
 
 
 async def find(tx: AsyncConnection, tenant: str, *conditions: ColumnElement[bool]) -> Sequence[AnyRow]:
@@ -47,11 +87,7 @@ async def rivals(tx: AsyncConnection, tenant: str, offer: Offer) -> Sequence[Any
 
 async def profile(tx: AsyncConnection, tenant: str, scopes: Sequence[str]) -> list[pb.Item]:
     """A private session's own items come first, and hide those of the default scope that they differ from."""
-    query = of_tenant(tenant).where(
-        items.c.scope.in_(scopes), IS_ACTIVE, items.c.kind.in_(claims.PROFILE_KINDS)
-    )
-    query = query.order_by(IS_OPEN, STRENGTH.desc(), items.c.entry.desc()).limit(PROFILE_ITEMS)
-    rows = (await tx.execute(query)).all()
+    rows = await strongest(tx, tenant, scopes, PROFILE_ITEMS, claims.PROFILE_KINDS)
     hidden = await overridden(tx, tenant, scopes)
     return await with_sources(tx, [row for row in rows if row.id not in hidden])
 
@@ -127,20 +163,14 @@ async def segments_of(tx: AsyncConnection, *rows: AnyRow) -> list[int]:
 
 async def statuses_citing(tx: AsyncConnection, segments: Iterable[int]) -> set[tuple[int, int]]:
     """Each of `segments` with the status of each item that came from it."""
-    query = select(sources.c.segment, items.c.status).join_from(sources, items)
-    return {
-        (row.segment, row.status) for row in await tx.execute(query.where(among(sources.c.segment, segments)))
-    }
+    return set(await _CITING.all(tx, wanted=list(segments)))
 
 
 async def with_sources(tx: AsyncConnection, rows: Sequence[AnyRow]) -> list[pb.Item]:
     found = {row.entry: item_of(row) for row in rows}
     if not found:
         return []
-    query = select(sources.c.item, entries.c.conversation, entries.c.message_id).join_from(sources, entries)
-    for row in await tx.execute(
-        query.where(among(sources.c.item, found), entries.c.part == 0).order_by(entries.c.id)
-    ):
+    for row in map(decoded, await _SOURCES.all(tx, wanted=list(found))):
         found[row.item].sources.add(conversation=row.conversation, message_id=row.message_id)
     return list(found.values())
 

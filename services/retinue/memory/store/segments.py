@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 from itertools import count
 from typing import Any
 
-from sqlalchemy import Select, any_, func, literal, select, tuple_
-from sqlalchemy.dialects.postgresql import ARRAY
+from sqlalchemy import Select, any_, bindparam, func, select, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.api.memory.v1 import values_pb2 as pb
@@ -14,11 +13,18 @@ from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_GUARDIAN
 from retinue.memory.domain.gates import Holds, shelf_for
 from retinue.memory.domain.segments import pieces_of
 from retinue.memory.store import shelves
-from retinue.memory.store.tables import AnyRow, AnyText, entries
+from retinue.memory.store.tables import AnyRow, decoded, entries, escaped
 from retinue.memory.store.tables import shelves as shelf_table
+from retinue.runtime.statements import Statement, given
 
 Prepared = dict[Holds, list[dict[str, Any]]]
 COLUMNS = [each for each in entries.c if each.name != "terms"]
+_THERE = Statement(
+    select(entries.c.id, entries.c.message_id)
+    .filter_by(**given("tenant", "conversation"))
+    .where(entries.c.message_id == any_(bindparam("offered")))
+)
+_LAST = Statement(select(func.max(entries.c.position)).filter_by(**given("shelf", "conversation")))
 
 
 def prepare(messages: Iterable[pb.Message]) -> Prepared:
@@ -45,19 +51,18 @@ def prepare(messages: Iterable[pb.Message]) -> Prepared:
 async def add(
     tx: AsyncConnection, tenant: str, scope: str, conversation: str, prepared: Prepared
 ) -> tuple[int, list[int]]:
-    """How many messages were new, and the ids of their entries."""
+    """How many messages were new, and the entries of all, so that a retry too waits for their vectors."""
     offered = list({row["message_id"] for rows in prepared.values() for row in rows})
-    there = select(entries.c.message_id).filter_by(tenant=tenant, conversation=conversation, part=0)
-    known = set(await tx.scalars(there.where(entries.c.message_id == any_(literal(offered, ARRAY(AnyText))))))
-    ids: list[int] = []
+    stored = escaped(conversation)
+    there = await _THERE.all(tx, tenant=tenant, conversation=stored, offered=list(map(escaped, offered)))
+    known, ids = {decoded(row).message_id for row in there}, [row.id for row in there]
     for holds, rows in prepared.items():
         if new := [row for row in rows if row["message_id"] not in known]:
-            place = dict(shelf=await shelves.shelf_of(tx, tenant, scope, holds), conversation=conversation)
-            last = await tx.scalar(select(func.max(entries.c.position)).filter_by(**place))
+            shelf = await shelves.shelf_of(tx, tenant, scope, holds)
+            (last,) = await _LAST.first(tx, shelf=shelf, conversation=stored)
+            place = dict(tenant=tenant, shelf=shelf, conversation=conversation)
             positions = count((last or 0) + 1)
-            ids += await shelves.put(
-                tx, [row | place | dict(tenant=tenant, position=next(positions)) for row in new]
-            )
+            ids += await shelves.put(tx, [row | place | dict(position=next(positions)) for row in new])
     return len(offered) - len(known), ids
 
 

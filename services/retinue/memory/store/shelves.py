@@ -1,18 +1,21 @@
 """Putting entries on shelves and taking them off, with the postings and statistics that go with them."""
 
+import json
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
+from datetime import datetime
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, any_, func, literal, select, text
+from sqlalchemy import BigInteger, ColumnElement, any_, bindparam, func, literal, select, text
 from sqlalchemy.dialects.postgresql import ARRAY, insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.memory.domain import dates
 from retinue.memory.domain.gates import Holds
 from retinue.memory.domain.terms import key_of, speaker_terms, terms_of
-from retinue.memory.store.tables import entries, shelves
+from retinue.memory.store.tables import ANY_TEXT, entries, escaped, shelves
 from retinue.runtime.database import Database
+from retinue.runtime.statements import Statement, given
 
 _COUNTED = """
     chosen AS (SELECT id, tenant, shelf, terms, cardinality(terms) AS length
@@ -21,7 +24,7 @@ _COUNTED = """
                 FROM chosen, unnest(terms) AS term GROUP BY shelf, term, id, length, tenant),
     totals AS (SELECT shelf, count(*) AS entries, sum(length) AS length FROM chosen GROUP BY shelf)
 """
-_INDEX = text(f"""
+_INDEX = Statement(text(f"""
     WITH {_COUNTED},
     posted AS (INSERT INTO memory.postings (shelf, term, entry, count, length, tenant)
                SELECT * FROM counted ORDER BY shelf, term, id),
@@ -32,7 +35,7 @@ _INDEX = text(f"""
                 SELECT id, tenant, shelf, '' FROM chosen)
     UPDATE memory.shelves s SET entries = s.entries + t.entries, length = s.length + t.length
     FROM totals t WHERE s.id = t.shelf
-""")
+"""))  # fmt: skip
 _REMOVE = text(f"""
     WITH {_COUNTED},
     unposted AS (DELETE FROM memory.postings p USING counted c
@@ -48,13 +51,21 @@ _REMOVE = text(f"""
     DELETE FROM memory.entries WHERE id = ANY(CAST(:ids AS bigint[]))
 """)
 _BATCH = 1000
+_LOCK = Statement(select(func.pg_advisory_xact_lock(func.hashtextextended(bindparam("name"), 0))))
+_SHELF = Statement(select(shelves.c.id).filter_by(**given("tenant", "scope", "holds")))
+_GIVEN = [each.name for each in entries.c if each is not entries.c.id]
+_PUT = Statement(text(f"""
+    INSERT INTO memory.entries ({", ".join(_GIVEN)})
+    SELECT {", ".join(_GIVEN)} FROM json_populate_recordset(NULL::memory.entries, CAST(:rows AS json))
+    RETURNING id
+"""))  # fmt: skip
 
 
 @asynccontextmanager
 async def writing(database: Database, tenant: str) -> AsyncIterator[AsyncConnection]:
     """A tenant's writes take turns, so nothing can be added to what is being forgotten."""
     async with database.transaction() as tx:
-        await tx.execute(select(func.pg_advisory_xact_lock(func.hashtextextended(f"memory {tenant}", 0))))
+        await _LOCK.run(tx, name=f"memory {tenant}")
         yield tx
 
 
@@ -70,14 +81,16 @@ def searchable(body: str, speaker: str = "", subject: str = "") -> dict[str, Any
 
 async def shelf_of(tx: AsyncConnection, tenant: str, scope: str, holds: Holds) -> int:
     place = dict(tenant=tenant, scope=scope, holds=holds.value)
-    found = await tx.scalar(select(shelves.c.id).filter_by(**place))
+    if found := await _SHELF.first(tx, **place):
+        return int(found.id)
     made = insert(shelves).values(**place, entries=0, length=0).returning(shelves.c.id)
-    return int(found or (await tx.execute(made)).scalar_one())
+    return int((await tx.execute(made)).scalar_one())
 
 
 async def put(tx: AsyncConnection, rows: Sequence[dict[str, Any]]) -> list[int]:
-    ids = list(await tx.scalars(insert(entries).returning(entries.c.id), rows))
-    await tx.execute(_INDEX, {"ids": ids})
+    stored = [row | {name: escaped(row[name]) for name in ANY_TEXT & row.keys()} for row in rows]
+    ids = [row.id for row in await _PUT.all(tx, rows=json.dumps(stored, default=datetime.isoformat))]
+    await _INDEX.run(tx, ids=ids)
     return ids
 
 

@@ -37,10 +37,29 @@ class AnyText(TypeDecorator[str]):
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and value.replace("\uffff", "\uffff1").replace("\0", "\uffff0")
+        return value and escaped(value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and value.replace("\uffff0", "\0").replace("\uffff1", "\uffff")
+        return value and unescaped(value)
+
+
+def escaped(text: str) -> str:
+    return text.replace("\uffff", "\uffff1").replace("\0", "\uffff0")
+
+
+def unescaped(text: str) -> str:
+    return text.replace("\uffff0", "\0").replace("\uffff1", "\uffff")
+
+
+def decoded(row: Any) -> AnyRow:
+    """A `Statement`'s row, with its `AnyText` columns as SQLAlchemy would have given them."""
+    marked = {
+        name: unescaped(value)
+        for name, value in zip(row._fields, row, strict=True)
+        if name in ANY_TEXT and value and "\uffff" in value
+    }
+    plain: AnyRow = row._replace(**marked) if marked else row
+    return plain
 
 
 def _required(name: str, kind: Any) -> Column[Any]:
@@ -223,3 +242,7 @@ tombstones = Table(
     Column("digest", Text, primary_key=True),
     _required("until", DateTime(timezone=True)),
 )
+
+ANY_TEXT = {
+    each.name for table in metadata.tables.values() for each in table.c if isinstance(each.type, AnyText)
+}

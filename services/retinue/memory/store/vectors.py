@@ -5,30 +5,33 @@ from collections import Counter
 from collections.abc import Sequence
 
 from pgvector import HalfVector
-from sqlalchemy import ColumnElement, exists, select, text
+from sqlalchemy import all_, any_, bindparam, select, text
 
 from retinue.core.errors import Unavailable
 from retinue.memory.encoders.embedders import Embedder
-from retinue.memory.store.shelves import among
-from retinue.memory.store.tables import entries, items, vectors
+from retinue.memory.store.tables import decoded, entries, items, vectors
 from retinue.runtime.database import Database
+from retinue.runtime.statements import Statement
 
 BATCH = 64
-_STORE = text("""
+_texts = select(entries.c.id, entries.c.speaker, entries.c.text, items.c.subject)
+_texts = _texts.select_from(vectors.join(entries).outerjoin(items)).limit(BATCH)
+_model, _current = vectors.c.model, bindparam("model")
+_NEW = Statement(_texts.where(_model == "", vectors.c.entry == any_(bindparam("ids"))))
+_LEFT = Statement(_texts.where(_model == "", vectors.c.tenant != all_(bindparam("busy"))))
+# Ranges, since an index cannot serve "is not".
+_OUTDATED = Statement(_texts.where(((_model > "") & (_model < _current)) | (_model > _current)))
+_STORE = Statement(text("""
     UPDATE memory.vectors SET model = :model, vector = CAST(made.vector AS halfvec)
     FROM unnest(CAST(:ids AS bigint[]), CAST(:vectors AS text[])) AS made (entry, vector)
     WHERE vectors.entry = made.entry
-""")
+"""))  # fmt: skip
 
 
 class Vectors:
     def __init__(self, database: Database, embedder: Embedder) -> None:
         self._database, self._embedder, self.model = database, embedder, embedder.model
         self._filling: Counter[str] = Counter()
-        model = vectors.c.model
-        # Ranges, since an index cannot serve "is not".
-        self.missing = model == ""
-        self.outdated = ((model > "") & (model < embedder.model)) | (model > embedder.model)
 
     def is_filling(self, tenant: str) -> bool:
         return tenant in self._filling
@@ -39,7 +42,7 @@ class Vectors:
         try:
             async with asyncio.timeout(seconds):
                 for start in range(0, len(ids), BATCH):
-                    await self._embed(among(vectors.c.entry, ids[start : start + BATCH]) & self.missing)
+                    await self._embed(_NEW, ids=list(ids[start : start + BATCH]))
         except TimeoutError:
             return ["embedding goes on in the background"]
         except Unavailable as error:
@@ -49,27 +52,23 @@ class Vectors:
         return []
 
     async def catch_up(self) -> None:
-        while await self._embed(self.missing & vectors.c.tenant.not_in(list(self._filling))):
+        while await self._embed(_LEFT, busy=list(self._filling)):
             pass
 
     async def replace_outdated(self) -> int:
         """One batch. Each old vector stays until its successor takes its place."""
-        return await self._embed(self.outdated)
+        return await self._embed(_OUTDATED, model=self.model)
 
     async def any_outdated(self) -> bool:
         async with self._database.connection() as connection:
-            return bool(await connection.scalar(select(exists().where(self.outdated))))
+            return bool(await _OUTDATED.first(connection, model=self.model))
 
-    async def _embed(self, which: ColumnElement[bool]) -> int:
-        query = select(entries.c.id, entries.c.speaker, entries.c.text, items.c.subject)
-        query = query.select_from(vectors.join(entries).outerjoin(items)).where(which).limit(BATCH)
+    async def _embed(self, which: Statement, **values: object) -> int:
         async with self._database.connection() as connection:
-            rows = (await connection.execute(query)).all()
+            rows = list(map(decoded, await which.all(connection, **values)))
         if rows:
             texts = [": ".join(filter(None, (row.speaker, row.subject, row.text))) for row in rows]
             made = [HalfVector(vector).to_text() for vector in await self._embedder.passages(texts)]
             async with self._database.connection() as connection:
-                await connection.execute(
-                    _STORE, dict(model=self._embedder.model, ids=[row.id for row in rows], vectors=made)
-                )
+                await _STORE.run(connection, model=self.model, ids=[row.id for row in rows], vectors=made)
         return len(rows)

@@ -15,7 +15,7 @@ from sqlalchemy.dialects.postgresql import ARRAY
 from retinue.api.sessions.v1.journal_pb2 import Delta
 from retinue.core.errors import Unavailable
 from retinue.runtime.background import Background
-from retinue.runtime.database import Database
+from retinue.runtime.database import CONNECT_ARGUMENTS, Database
 from retinue.runtime.statements import Statement
 from retinue.sessions.store.tables import roots
 
@@ -118,7 +118,9 @@ class Feed:
     async def _listen(self) -> None:
         address = self._database.url.set("postgresql").render_as_string(hide_password=False)
         try:
-            async with await psycopg.AsyncConnection.connect(address, autocommit=True) as connection:
+            async with await psycopg.AsyncConnection.connect(
+                address, autocommit=True, **CONNECT_ARGUMENTS
+            ) as connection:
                 await connection.execute(f"LISTEN {CHANNEL}")
                 async for notice in connection.notifies():
                     replica, tenant, session, body = notice.payload.split(" ")

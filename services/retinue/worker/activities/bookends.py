@@ -49,7 +49,9 @@ class Bookends:
             # An earlier try got through, and the session has moved on.
             if error.reason not in ("TURN_ENDED", "SESSION_NOT_FOUND", "SESSION_PURGED"):
                 raise
-        return replace(ended, to_remember=end.place.ref if self._settings.memory.enabled else None)
+        if self._settings.memory.enabled:
+            return replace(ended, to_remember=end.place.ref, keep_first=True)
+        return ended
 
     async def _meet_sender(self, ref: TurnRef, snapshot: pb.TurnSnapshot) -> Ending | None:
         """A message may have waited in the queue since its sender's standing was looked up."""

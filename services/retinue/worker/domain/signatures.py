@@ -155,6 +155,8 @@ class Ended:
     message_fallback: str = ""
     to_enrich: CommitRef | None = None
     to_remember: TurnRef | None = None
+    keep_first: bool = False
+    """Whether the turn tries to keep its messages itself, which may leave a child nothing to do."""
 
 
 @dataclass(frozen=True)
@@ -163,6 +165,12 @@ class Kept:
 
     may_answer: bool = False
     worth_distilling: bool = False
+
+
+@dataclass(frozen=True)
+class ToRemember(TurnRef):
+    kept: Kept | None = None
+    """None until memory has the turn's messages."""
 
 
 @dataclass(frozen=True)

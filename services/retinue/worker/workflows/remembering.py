@@ -9,6 +9,7 @@ from temporalio.exceptions import ActivityError
 from retinue.core import workflows as names
 from retinue.core.workflows import Backfill, TurnRef
 from retinue.worker.domain import signatures as do
+from retinue.worker.domain.signatures import ToRemember
 from retinue.worker.workflows.calls import at_leisure
 
 MODEL_TRIES, BACKFILL_TRIES = 3, 10
@@ -18,8 +19,9 @@ BATCHES_A_RUN = 100
 @workflow.defn(name=names.REMEMBER)
 class Remember:
     @workflow.run
-    async def run(self, ref: TurnRef) -> int:
-        kept = await at_leisure(do.KEEP_TURN, ref, "keep the messages")
+    async def run(self, turn: ToRemember) -> int:
+        ref = TurnRef(turn.tenant, turn.session, turn.turn)
+        kept = turn.kept or await at_leisure(do.KEEP_TURN, ref, "keep the messages")
         if kept.may_answer:
             # Unanswered, the question is asked again.
             with contextlib.suppress(ActivityError):
