@@ -143,7 +143,7 @@ def check() -> None:
     from kubernetes_validate.utils import ValidationError, validate
 
     oldest = re.findall(r"\d+\.\d+", yaml.safe_load((CHART / "Chart.yaml").read_text())["kubeVersion"])[0]
-    resources = {}
+    resources: dict[str, Schema] = {}
     for values in (CHART / "values.yaml", PRODUCTION, EVERYTHING):
         if (linted := helm("lint", "--strict", CHART, "--values", values)).returncode:
             sys.exit(linted.stdout + linted.stderr)

@@ -23,7 +23,9 @@ REVIEW = """
       max_node_visits: 3
       nodes:
         - {name: draft, agent: writer, prompt: "Draft {{input}} {{judge.advice}}"}
-        - {name: left, tool: shell, arguments: {command: "echo left >> runs; until test -e go; do sleep 0.05; done"}}
+        - name: left
+          tool: shell
+          arguments: {command: "echo left >> runs; until test -e go; do sleep 0.05; done"}
         - {name: right, agent: writer, prompt: "Read {{draft}}"}
         - name: judge
           agent: writer

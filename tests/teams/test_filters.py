@@ -80,7 +80,8 @@ async def test_input_is_filtered_before_it_is_stored(client, model):
     await assistant(
         client,
         model,
-        r"filters: [{stage: input, replace: '\d{4}', with: PIN}, {stage: input, block: rude, message: Be kind.}]",
+        r"filters: [{stage: input, replace: '\d{4}', with: PIN},"
+        " {stage: input, block: rude, message: Be kind.}]",
     )
     session = (await outcome(client, "It is 4711." + " pad" * 20_000)).session
     with pytest.raises(InvalidArgument, match="Be kind") as refused:

@@ -62,7 +62,7 @@ async def test_five_run_side_by_side_as_child_workflows_and_one_failure_is_a_res
     assert results[1:] == ["did task 0", "did task 1", "did task 3", "did task 4"]
     assert "It did not finish" in results[0]
     found, history = await closed(client, session), await history_of(stack, f"turn/{session}/1")
-    assert sorted(children(history)) == sorted([f"remember/{session}/1", *(f"turn/{c.id}/1" for c in found)])
+    assert sorted(children(history)) == sorted(f"turn/{c.id}/1" for c in found)
     assert summaries(history).count("subagent helper") == len(found) == 5
     for child in found:
         check(await journal(client, child.id))
@@ -193,7 +193,7 @@ async def test_a_child_recalls_only_what_its_parent_may_and_is_not_remembered(st
     )
     lead, helper = agents["assistant"], agents["helper"]
     told = await outcome(client, "The safe's code is 4711.")
-    await history_of(stack, f"remember/{told.session}/1")
+    await history_of(stack, f"turn/{told.session}/1")
     lead.each_turn(delegate("helper", "What is the safe's code? I adore quinces."), "Over.")
 
     asked = await outcome(client)
@@ -216,7 +216,7 @@ async def test_a_child_recalls_only_what_its_parent_may_and_is_not_remembered(st
     await until(lambda: closed(client, chat))
     spoken = [each for each in await journal(client, child.id) if each.HasField("user_message")]
     assert [each.provenance.trust for each in spoken] == [TRUST_CLASS_TRUSTED_CONTACT] * 2
-    await history_of(stack, f"remember/{asked.session}/1")
+    await history_of(stack, f"turn/{asked.session}/1")
     hits = (await client.memory.SearchMemory(SearchMemoryRequest(query="quinces"))).hits
     assert "quinces" not in str(hits)
 
@@ -293,5 +293,5 @@ async def test_a_purge_erases_the_children_too(stack, client, models):
     await until(erased)
     with pytest.raises(NotFound):
         await journal(client, child.id)
-    for table in ("sessions.records", "sessions.manifests", "execution.ledger"):
+    for table in ("sessions.records", "sessions.manifests", "execution.calls"):
         assert stack.sql(f"SELECT count(*) FROM {table} WHERE session = %s", child.id) == [(0,)]

@@ -15,9 +15,10 @@ from retinue.api.execution.v1.execution_pb2_grpc import ExecutionServiceStub
 from retinue.api.execution.v1.workspaces_pb2_grpc import WorkspaceServiceStub
 from retinue.api.memory.v1.memory_pb2_grpc import MemoryServiceStub
 from retinue.api.sessions.v1 import sessions_pb2 as pb
-from retinue.api.sessions.v1.agents_pb2 import Limits
+from retinue.api.sessions.v1.agents_pb2 import DecisionMode, Limits
 from retinue.api.sessions.v1.agents_pb2_grpc import AgentServiceStub
 from retinue.api.sessions.v1.approvals_pb2_grpc import ApprovalServiceStub
+from retinue.api.sessions.v1.efficiency_pb2 import Switches
 from retinue.api.sessions.v1.ingress_pb2_grpc import IngressServiceStub
 from retinue.api.sessions.v1.journal_pb2 import Delta, Record
 from retinue.api.sessions.v1.manifests_pb2_grpc import ManifestServiceStub
@@ -29,12 +30,16 @@ from retinue.clients.callbacks import Callbacks, OnApproval, OnQuestion, Tool
 from retinue.clients.connection import Connection
 from retinue.clients.content import CHUNK_BYTES, Content
 from retinue.clients.discovery import Token, discover
+from retinue.core.enums import number
 from retinue.core.errors import AlreadyExists, FailedPrecondition, NotFound, Unavailable
 from retinue.core.ids import SESSION_PREFIX
 from retinue.core.text import well_formed
 from retinue.runtime.tls import Tls
 
 PATIENCE_SECONDS = 120
+
+Decisions = Literal["off", "shadow", "active"] | None
+"""A decision mode in place of the agent's."""
 
 
 class SessionChoices(TypedDict, total=False):
@@ -55,6 +60,9 @@ class TurnChoices(TypedDict, total=False):
     """Whether a person is there. By default, whether `on_approval` or `on_question` is given."""
     pre_approved: bool
     model: str
+    switches: Sequence[str]
+    """The efficiency switches that are on, in place of the installation's."""
+    decision_mode: Decisions
     limits: Limits
     output_schema: Mapping[str, Any]
     tools: Sequence[Tool]
@@ -144,6 +152,8 @@ class AsyncClient:
             limits=choices.get("limits"),
             output_schema=json.dumps(choices["output_schema"]) if "output_schema" in choices else "",
             model=choices.get("model", ""),
+            switches=Switches(names=choices["switches"]) if "switches" in choices else None,
+            decision_mode=number(DecisionMode, choices.get("decision_mode")),
         )
         session, request_id = choices.get("session", ""), choices.get("request_id", "")
         if not session.startswith(SESSION_PREFIX):

@@ -14,6 +14,7 @@ from retinue.cli.commands import (
     chat,
     contacts,
     doctor,
+    evaluate,
     graphs,
     memory,
     migrate,
@@ -55,6 +56,7 @@ for command in (
     auth.logout,
 ):
     app.command()(command)
+app.command("eval")(evaluate.evaluate)
 for group in (
     sessions,
     turns,

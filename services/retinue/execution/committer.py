@@ -52,8 +52,8 @@ class Committer:
                 await self.save(tenant, workspace, "heartbeat")
             await self._watches.stir(tenant, workspace.id)
 
-    async def turn_changes(self, turn: TurnRef, patch_bytes: int) -> Changes:
-        debt = await self._once_ready(turn)
+    async def turn_changes(self, turn: TurnRef, patch_bytes: int, *, so_far: bool = False) -> Changes:
+        debt = await (self._owed.of_turn(turn) if so_far else self._once_ready(turn))
         if debt and (workspace := await self._workspaces.find(turn.tenant, debt.workspace)):
             with contextlib.suppress(GitFailed):
                 return await history_of(workspace, self._settings.git).pending(patch_bytes)

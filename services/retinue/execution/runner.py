@@ -152,6 +152,7 @@ class Runner:
             origin,
             run.request.guarded_paths,
             Path(workspace.git_dir),
+            run.request.output_characters,
         )
         running = self._background.start(_guarded(tool, call))
         await asyncio.wait([running, call.settled], return_when=asyncio.FIRST_COMPLETED)

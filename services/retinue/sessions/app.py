@@ -90,6 +90,6 @@ async def install(host: Host) -> None:
         operations_pb2.DESCRIPTOR.services_by_name["OperationsService"],
         OperationsService(journals, Workflows(host), config.stuck_seconds),
     )
-    definitions = Definitions(database, host.settings.plans)
+    definitions = Definitions(database, host.settings)
     host.server.add(agents_pb2.DESCRIPTOR.services_by_name["AgentService"], definitions)
     host.server.add(tenants_pb2.DESCRIPTOR.services_by_name["TenantService"], definitions)

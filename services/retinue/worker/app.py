@@ -15,6 +15,7 @@ from retinue.runtime.host import Host
 from retinue.worker.activities.access import review_access
 from retinue.worker.activities.assembly import Assembly
 from retinue.worker.activities.bookends import Bookends
+from retinue.worker.activities.efficiency.steps import Forethought
 from retinue.worker.activities.journals import Journals
 from retinue.worker.activities.memory_jobs import MemoryJobs
 from retinue.worker.activities.meter import Meter
@@ -42,7 +43,7 @@ WORKFLOW_TASKS = 24
 async def install(host: Host) -> None:
     settings = host.settings
     peers = Peers(host, "worker")
-    meter = Meter(peers, host.own(Background()), settings.plans.values())
+    meter = Meter(peers, host.own(Background()))
     models, background = host.own(Models(settings, meter)), host.own(Background())
     # This imports the default model's SDK, which the first turn would otherwise wait for.
     background.start(models.get(models.default()))
@@ -90,12 +91,13 @@ def _activities(host: Host, peers: Peers, models: Models, background: Background
     bookends = Bookends(peers, journals, snapshots, models, host.settings)
     reducer = Reducer(journals, assembly, Summariser(models, assembly))
     remembering = Remembering(host.settings.memory, peers, models)
+    ahead = Forethought(host.settings.efficiency, models)
     jobs = MemoryJobs(host.settings.memory, peers, models)
     return [
         implement(do.BEGIN_TURN, bookends.begin),
-        implement(do.CALL_MODEL, ModelCalls(journals, models, assembly).call),
+        implement(do.CALL_MODEL, ModelCalls(journals, models, assembly, ahead).call),
         implement(do.PLAN_STEP, partial(plan_step, journals)),
-        implement(do.RUN_TOOL, ToolRuns(journals, snapshots).run),
+        implement(do.RUN_TOOL, ToolRuns(journals, snapshots, host.settings.execution.output_characters).run),
         implement(do.REDUCE, reducer.reduce),
         implement(do.LAST_RESORT, reducer.last_resort),
         implement(do.END_TURN, bookends.end),

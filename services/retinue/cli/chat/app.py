@@ -23,6 +23,7 @@ from retinue.cli.chat.pager import Pager
 from retinue.cli.chat.places import Place
 from retinue.cli.chat.transcript import Transcript
 from retinue.cli.chat.visit import Visit
+from retinue.clients.client import Decisions
 from retinue.core.errors import RetinueError
 
 FRAME_SECONDS = 0.05
@@ -60,6 +61,7 @@ class Chat(App[None]):
         super().__init__()
         self.theme, self.ansi_theme_dark = "tokyo-night", _PALETTE
         self.place, self.client, self.model, self.list_models = place, place.client, model, list_models
+        self.decision_mode: Decisions = None
         self._stale, self._in_order = asyncio.Event(), asyncio.Lock()
         self.visit = visit
         self._typed: list[str] = []
@@ -140,7 +142,7 @@ class Chat(App[None]):
             await self.visit.respond(wait, text.strip())
         else:
             self._typed.append(text)
-            await self.visit.say(text, self.model)
+            await self.visit.say(text, self.model, self.decision_mode)
 
     def _do(self, work: Awaitable[None], give_back: str = "") -> None:
         """In the background, after what was asked for before it. If it fails, the text is typed again."""

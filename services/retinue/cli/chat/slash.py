@@ -15,13 +15,15 @@ from retinue.api.execution.v1 import workspaces_pb2 as workspaces
 from retinue.api.memory.v1.memory_pb2 import ListItemsRequest, SearchMemoryRequest
 from retinue.api.memory.v1.values_pb2 import ITEM_STATUS_ACTIVE, ItemKind
 from retinue.api.sessions.v1 import sessions_pb2 as sessions
-from retinue.api.sessions.v1.agents_pb2 import ListAgentsRequest
+from retinue.api.sessions.v1.agents_pb2 import DECISION_MODE_OFF, DecisionMode, ListAgentsRequest
 from retinue.api.sessions.v1.manifests_pb2 import GetManifestRequest
+from retinue.api.sessions.v1.tenants_pb2 import GetUsageRequest
 from retinue.cli.chat.calls import coloured
 from retinue.cli.chat.lines import MAX_CHARACTERS, literal
 from retinue.cli.chat.menu import Choices
 from retinue.cli.commands.memory import shown_hit
 from retinue.cli.explaining import explained
+from retinue.clients.client import Decisions
 from retinue.core.enums import number, word
 from retinue.core.errors import InvalidArgument, NotFound
 from retinue.core.records import text_of
@@ -40,6 +42,12 @@ _MODES = {
     "auto-edit": "file writes run; commands ask",
     "full-access": "everything runs",
     "default": "the agent's own mode",
+}
+_DECISION_MODES: dict[str, Decisions] = {
+    "off": "off",
+    "shadow": "shadow",
+    "active": "active",
+    "default": None,
 }
 _KEYS = {
     "Enter": "Send. During a turn, steer it",
@@ -182,6 +190,22 @@ async def _mode(chat: "Chat", name: str) -> None:
     await chat.client.workspaces.SetPermissionMode(request)
     await chat.visit.describe()
     chat.tell(f"From the next turn, in every session of this workspace: {_MODES[name]}.")
+
+
+@command("/decisions", "[MODE]")
+async def _decisions(chat: "Chat", mode: str) -> None:
+    """See the decision service's quota, or choose its mode."""
+    if mode and mode not in _DECISION_MODES:
+        raise InvalidArgument(f"a decision mode is one of {', '.join(_DECISION_MODES)}")
+    used = (await chat.client.tenants.GetUsage(GetUsageRequest())).decisions
+    chat.decision_mode = _DECISION_MODES[mode] if mode else chat.decision_mode
+    own = word(DecisionMode, chat.visit.agent.decision_mode or DECISION_MODE_OFF)
+    state = chat.decision_mode or f"{own}, the agent's own mode"
+    unheeded = (
+        "" if used.available else " The installation has the service off (efficiency.decision_service)."
+    )
+    quota = f" of {used.requests_per_day:,}" if used.HasField("requests_per_day") else ", with no limit"
+    chat.tell(f"Decisions: {state}. Requests today: {used.requests_today:,}{quota}.{unheeded}")
 
 
 @command("/yes")

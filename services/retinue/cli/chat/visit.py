@@ -19,6 +19,7 @@ from retinue.cli.chat.conversation import Conversation
 from retinue.cli.chat.entries import Approval, Entry, Question, Said
 from retinue.cli.following import WHY, typed_answer, typed_verdict
 from retinue.clients import AsyncClient
+from retinue.clients.client import Decisions
 from retinue.core.errors import FailedPrecondition, NotFound, RetinueError, Unavailable
 
 PAGE_RECORDS = 100
@@ -45,7 +46,7 @@ class Visit:
         """The turn that the last message started, which the journal may not show yet."""
         self._measured = (0, "")
         self._waiting: dict[str, str] = {}
-        self._unconfirmed: dict[tuple[str, str], str] = {}
+        self._unconfirmed: dict[tuple[str, str, Decisions], str] = {}
         self._replaced: dict[str, str | None] = {}
         self._loading = asyncio.Lock()
 
@@ -103,9 +104,9 @@ class Visit:
                 self._changed()
                 await asyncio.sleep(RETRY_SECONDS)
 
-    async def say(self, text: str, model: str) -> None:
+    async def say(self, text: str, model: str, decision_mode: Decisions = None) -> None:
         # A send that failed may have arrived, so the same text goes again under the same id.
-        request_id = self._unconfirmed.setdefault((text, model), secrets.token_hex(16))
+        request_id = self._unconfirmed.setdefault((text, model, decision_mode), secrets.token_hex(16))
         answer = await self.client.ask(
             text,
             session=self.session.id,
@@ -113,8 +114,9 @@ class Visit:
             when_busy="steer",
             interactive=True,
             model=model,
+            decision_mode=decision_mode,
         )
-        del self._unconfirmed[text, model]
+        del self._unconfirmed[text, model, decision_mode]
         self._started = answer.turn
         if not answer.turn:
             self._waiting[answer.message_id] = text

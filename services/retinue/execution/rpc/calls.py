@@ -1,6 +1,7 @@
 """The calls of ExecutionService that list and run tools."""
 
 import asyncio
+from dataclasses import replace
 from pathlib import Path
 
 from retinue.api.common.v1.purge_pb2 import PURGE_PHASE_SEAL
@@ -9,6 +10,7 @@ from retinue.api.execution.v1.code_pb2 import SelectCodeRequest, SelectCodeRespo
 from retinue.api.execution.v1.workspaces_pb2 import Workspace
 from retinue.core.ids import own_workspace
 from retinue.execution.committer import Committer
+from retinue.execution.extensions.skills.tool import SkillTool
 from retinue.execution.index.selection import select_code
 from retinue.execution.runner import Runner
 from retinue.execution.sandbox.sandbox import Sandbox
@@ -35,6 +37,8 @@ class Calls:
     async def ListTools(self, request: pb.ListToolsRequest, caller: Caller) -> pb.ListToolsResponse:
         workspace = await self._workspaces.find(caller.tenant, request.workspace)
         tools = await self._toolbox.tools(caller.tenant, workspace)
+        if request.task and isinstance(skills := tools.get("skill"), SkillTool):
+            tools["skill"] = replace(skills, task=request.task, characters=request.skill_characters)
         return pb.ListToolsResponse(
             tools=[tool.spec(request.agent) for tool in tools.values()],
             permission_mode=(workspace or Workspace()).permission_mode,

@@ -17,7 +17,7 @@ class TurnCommits:
         self, request: pb.GetTurnChangesRequest, caller: Caller
     ) -> pb.GetTurnChangesResponse:
         turn = TurnRef(caller.tenant, request.session, request.turn)
-        changes = await self._committer.turn_changes(turn, request.patch_bytes)
+        changes = await self._committer.turn_changes(turn, request.patch_bytes, so_far=request.so_far)
         return pb.GetTurnChangesResponse(changes=changes_message(changes))
 
     async def CommitTurn(self, request: pb.CommitTurnRequest, caller: Caller) -> pb.CommitTurnResponse:

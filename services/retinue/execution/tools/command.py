@@ -75,6 +75,7 @@ async def supervised(
     access: Access,
     variables: Mapping[str, str] | None = None,
     channel: int | None = None,
+    characters: int = 0,
 ) -> AsyncIterator[Command]:
     """Run a command with a private HOME and TMPDIR. Leaving kills its processes and waits for their end.
 
@@ -97,7 +98,7 @@ async def supervised(
                 process = _start_supervisor(scratch, access.workspace, their_control, their_pipe, passed)
             finally:
                 os.close(their_pipe)
-        command = Command(control, pipe, launch, sandbox.settings.output_characters)
+        command = Command(control, pipe, launch, max(characters, sandbox.settings.output_characters))
         stack.callback(asyncio.get_running_loop().remove_reader, pipe)
         stack.push_async_callback(_end, process, control, command)
         yield command

@@ -62,7 +62,7 @@ class Shell:
     async def run(self, call: Call) -> ToolResult:
         seconds = self._seconds(call.agent, call.arguments.get("timeout_seconds"))
         script, access = well_formed(call.arguments["command"]), Access(call.workspace, call.profile)
-        return await self.run_script(script, access, seconds, call.stop, call.settled)
+        return await self.run_script(script, access, seconds, call.stop, call.settled, call.output_characters)
 
     async def run_script(
         self,
@@ -71,6 +71,7 @@ class Shell:
         seconds: float,
         stop: asyncio.Event,
         settled: asyncio.Future[ToolResult],
+        characters: int = 0,
     ) -> ToolResult:
         if refusal := _refusal(script, stop):
             return refusal
@@ -78,7 +79,9 @@ class Shell:
         arguments = [self.program, "-c", "--", script]
         async with AsyncExitStack() as stack:
             try:
-                command = await stack.enter_async_context(supervised(arguments, self.sandbox, access))
+                command = await stack.enter_async_context(
+                    supervised(arguments, self.sandbox, access, characters=characters)
+                )
             except CannotConfine as error:
                 return failure(error.reason, str(error))
             except OSError as error:

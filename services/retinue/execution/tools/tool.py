@@ -38,6 +38,8 @@ class Call:
     """Globs of the files that a search must not quote."""
     git_dir: Path | None = None
     """The workspace's history, which every replica sees and no command does."""
+    output_characters: int = 0
+    """How much of a command's output to keep, if that is more than usual."""
 
 
 class Tool(Protocol):

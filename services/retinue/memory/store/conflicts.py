@@ -20,7 +20,7 @@ IS_PUBLIC = ~conflicts.c.scope.startswith(PRIVATE)
 MAX_CONSIDERED = 50
 
 _own = (conflicts.c.tenant == bindparam("of_tenant"), conflicts.c.scope == bindparam("in_scope"), IS_OPEN)
-_now = bindparam("turn")
+_now = bindparam("turn", type_=conflicts.c.asked_in.type)
 _COUNT_TURN = Statement(
     update(conflicts)
     .where(*_own, conflicts.c.counted_in != _now)

@@ -16,7 +16,7 @@ from retinue.runtime.statements import Statement
 BATCH = 64
 _texts = select(entries.c.id, entries.c.speaker, entries.c.text, items.c.subject)
 _texts = _texts.select_from(vectors.join(entries).outerjoin(items)).limit(BATCH)
-_model, _current = vectors.c.model, bindparam("model")
+_model, _current = vectors.c.model, bindparam("model", type_=vectors.c.model.type)
 _NEW = Statement(_texts.where(_model == "", vectors.c.entry == any_(bindparam("ids"))))
 _LEFT = Statement(_texts.where(_model == "", vectors.c.tenant != all_(bindparam("busy"))))
 # Ranges, since an index cannot serve "is not".

@@ -1,7 +1,6 @@
 """The handlers of AgentService and TenantService: what a tenant sets up ahead of its sessions."""
 
 import asyncio
-from collections.abc import Collection
 
 from retinue.api.sessions.v1 import agents_pb2, definitions_pb2, tenants_pb2
 from retinue.core import scopes
@@ -9,16 +8,17 @@ from retinue.core.definitions.documents import Document, refusal
 from retinue.core.definitions.reading import read
 from retinue.core.errors import InvalidArgument
 from retinue.runtime.database import Database
+from retinue.runtime.settings import Settings
 from retinue.runtime.tokens import Caller
 from retinue.sessions.domain.agents import summary_of
 from retinue.sessions.domain.revisions import Outcome
 from retinue.sessions.domain.roots import check_time_zone
-from retinue.sessions.store import agents, tenants, usage
+from retinue.sessions.store import agents, plans, tenants, usage
 
 
 class Definitions:
-    def __init__(self, database: Database, plans: Collection[str]) -> None:
-        self._database, self._plans = database, plans
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database, self._settings, self._plans = database, settings, settings.plans
 
     async def ApplyAgent(
         self, request: agents_pb2.ApplyAgentRequest, caller: Caller
@@ -89,7 +89,11 @@ class Definitions:
         self, request: tenants_pb2.GetUsageRequest, caller: Caller
     ) -> tenants_pb2.GetUsageResponse:
         async with self._database.connection() as connection:
-            return await usage.report(connection, caller.tenant, request)
+            report = await usage.report(connection, caller.tenant, request)
+            limit = (await plans.plan_of(connection, caller.tenant, self._settings)).decisions_per_day
+        available = self._settings.efficiency.decision_service
+        report.decisions.MergeFrom(tenants_pb2.DecisionUsage(requests_per_day=limit, available=available))
+        return report
 
     async def _apply(
         self, request: definitions_pb2.ApplyDefinitionsRequest, caller: Caller, *, dry_run: bool

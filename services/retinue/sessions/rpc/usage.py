@@ -20,6 +20,7 @@ class Counting:
     async def CheckQuota(
         self, request: turns_pb2.CheckQuotaRequest, caller: Caller
     ) -> turns_pb2.CheckQuotaResponse:
-        async with self._database.connection() as connection:
-            used_up = await plans.used_up(connection, caller.tenant, self._settings)
+        check = plans.claim_decision if request.for_decision else plans.used_up
+        async with self._database.transaction() as tx:
+            used_up = await check(tx, caller.tenant, self._settings)
         return turns_pb2.CheckQuotaResponse(used_up=used_up)

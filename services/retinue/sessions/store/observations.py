@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, exists, func, select
 
-from retinue.api.sessions.v1.journal_pb2 import Provenance, Record
+from retinue.api.sessions.v1.journal_pb2 import Provenance, Record, TurnStarted
 from retinue.runtime import traces
 from retinue.runtime.database import Database
 from retinue.sessions.domain.keys import key_of
@@ -22,7 +22,7 @@ async def trace_of(database: Database, tenant: str, session: str) -> str:
 
 
 async def start_of(database: Database, tenant: str, session: str, turn: int) -> Record | None:
-    key = key_of(Record(turn=turn, turn_started={}))
+    key = key_of(Record(turn=turn, turn_started=TurnStarted()))
     async with database.connection() as connection:
         body: bytes | None = await connection.scalar(
             select(records.c.body).filter_by(tenant=tenant, session=session, key=key)

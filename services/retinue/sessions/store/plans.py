@@ -15,7 +15,7 @@ from retinue.sessions.store.journals import Journal
 
 
 async def admit(journal: Journal, message: Record, options: TurnOptions) -> None:
-    plan = await _plan_of(journal.tx, journal.tenant, journal.settings)
+    plan = await plan_of(journal.tx, journal.tenant, journal.settings)
     quotas.check_features(plan, message, options)
     if plan.limits_spending or {plan.turns_per_day, plan.concurrent_turns} != {None}:
         # Until this commits, so that messages to different sessions cannot all take the last place.
@@ -29,15 +29,23 @@ async def admit(journal: Journal, message: Record, options: TurnOptions) -> None
 
 async def used_up(connection: AsyncConnection, tenant: str, settings: Settings) -> str:
     """Which quota leaves no room for another model call, if any."""
-    plan = await _plan_of(connection, tenant, settings)
+    plan = await plan_of(connection, tenant, settings)
     return quotas.used_up(plan, await _spent(connection, tenant, settings)) if plan.limits_spending else ""
+
+
+async def claim_decision(tx: AsyncConnection, tenant: str, settings: Settings) -> str:
+    """The same for a request to the decision service, which is counted if there is room."""
+    if spent := await used_up(tx, tenant, settings):
+        return spent
+    limit = (await plan_of(tx, tenant, settings)).decisions_per_day
+    return "" if await usage.claim_decision(tx, tenant, limit) else "decisions"
 
 
 async def _spent(connection: AsyncConnection, tenant: str, settings: Settings) -> quotas.Spent:
     return await usage.spent_today(connection, tenant, dearest(settings.prices.values()))
 
 
-async def _plan_of(connection: AsyncConnection, tenant: str, settings: Settings) -> Plan:
+async def plan_of(connection: AsyncConnection, tenant: str, settings: Settings) -> Plan:
     plans = settings.plans
     name = (await tenants.get(connection, tenant)).plan if plans else ""
     return plans.get(name) or plans.get(quotas.DEFAULT_PLAN) or Plan()

@@ -233,6 +233,14 @@ usage = Table(
     Column("priced_tokens", BigInteger, nullable=False, server_default="0"),
 )
 
+decisions = Table(
+    "decisions",
+    metadata,
+    tenant_column(primary_key=True),
+    Column("day", Date, primary_key=True),
+    Column("requests", BigInteger, nullable=False),
+)
+
 usage_keys = Table(
     "usage_keys",
     metadata,

@@ -17,7 +17,7 @@ from retinue.core.ids import SESSION_PREFIX
 from retinue.core.records import add_usage
 from retinue.runtime.statements import Statement, given, insert_columns
 from retinue.sessions.domain.quotas import Spent
-from retinue.sessions.store.tables import roots, tombstones, turns, usage, usage_keys
+from retinue.sessions.store.tables import decisions, roots, tombstones, turns, usage, usage_keys
 
 MAX_ROWS = 10_000
 KEYS_KEPT = timedelta(days=1)
@@ -63,6 +63,17 @@ async def record(tx: AsyncConnection, tenant: str, call: RecordUsageRequest) -> 
     await tx.execute(delete(usage_keys).where(tuple_(*key).in_(old.with_for_update(skip_locked=True))))
 
 
+async def claim_decision(tx: AsyncConnection, tenant: str, limit: int | None) -> bool:
+    count = decisions.c.requests
+    claim = insert(decisions).values(tenant=tenant, day=_today(), requests=1)
+    claim = claim.on_conflict_do_update(
+        index_elements=decisions.primary_key,
+        set_={"requests": count + 1},
+        where=None if limit is None else count < limit,
+    )
+    return limit != 0 and bool(await tx.scalar(claim.returning(count)))
+
+
 async def spent_today(tx: AsyncConnection, tenant: str, unpriced_token: float) -> Spent:
     running = select(func.count()).select_from(turns).filter_by(tenant=tenant, parent="").scalar_subquery()
     counts = usage.c.turns, usage.c.input_tokens + usage.c.output_tokens, usage.c.priced_tokens, usage.c.cost
@@ -88,6 +99,16 @@ async def report(
         query.group_by(*keys).having(func.count() > 0).order_by(*keys).limit(MAX_ROWS + 1)
     )
     response = pb.GetUsageResponse()
+    for name, days in {
+        "requests": (_day(request.first_day) or first, last),
+        "requests_today": (_today(),) * 2,
+    }.items():
+        made = (
+            select(func.sum(decisions.c.requests))
+            .filter_by(tenant=tenant)
+            .where(decisions.c.day.between(*days))
+        )
+        setattr(response.decisions, name, int(await connection.scalar(made) or 0))
     for row in rows.mappings():
         if len(response.rows) == MAX_ROWS:
             raise InvalidArgument(

@@ -27,7 +27,6 @@ from retinue.worker.domain.context.candidates import Gathered
 from retinue.worker.domain.context.entries import Entry
 from retinue.worker.domain.context.manifests import manifest_of, text_id
 from retinue.worker.domain.signatures import Place
-from retinue.worker.domain.snapshots import models_of
 from retinue.worker.domain.transcript import Transcript
 
 
@@ -58,14 +57,16 @@ class Assembly:
 
     async def draft(self, turn: OpenTurn, place: Place) -> Draft:
         await turn.fetch_payloads()
-        agent, model = turn.snapshot.agent, models_of(turn.snapshot)[place.model]
+        agent, model = turn.snapshot.agent, turn.model(place.model)
         newest = next(
             (each for each in reversed(turn.transcript.entries) if each.kind == "user_message"), None
         )
         facts = _facts(turn, place, model, text_of(newest.record.user_message.parts) if newest else "")
         settings = ModelSettings()
         settings.CopyFrom(agent.model_settings)
-        turn.memo.opening = turn.memo.opening or candidates.opening(turn.snapshot)
+        if turn.memo.opening is None or turn.memo.left_out != turn.log.books.left_out:
+            turn.memo.left_out = turn.log.books.left_out
+            turn.memo.opening = candidates.opening(turn.snapshot, turn.memo.left_out)
         everything = [*turn.memo.opening, *await self._runtime_blocks(turn, facts, settings)]
         everything += await plugins.run_hooks(
             agent.context.hooks, facts, settings, newest.seq if newest else 0

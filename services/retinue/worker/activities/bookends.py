@@ -13,6 +13,7 @@ from retinue.clients.peers import Peers
 from retinue.core.errors import FailedPrecondition, NotFound
 from retinue.core.workflows import CommitRef, TurnRef
 from retinue.runtime.settings import Settings
+from retinue.worker.activities.efficiency.results import clip
 from retinue.worker.activities.journals import Journals
 from retinue.worker.activities.models import Models
 from retinue.worker.activities.snapshots import Snapshots
@@ -83,6 +84,8 @@ class Bookends:
                 session=ref.session, turn=ref.turn, step=log.reply.step if log.has_open_calls() else 0
             )
             closed = await self._peers.execution(ref.tenant).CloseTurn(closing)
+            for result in closed.results.values():
+                clip(turn.snapshot, result, self._settings.execution.output_characters)
             request.results.MergeFrom(closed.results)
             commit = await self._commits.commit(turn) if closed.owes_commit else commit
         request.ended.commit = commit.sha

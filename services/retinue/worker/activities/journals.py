@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from retinue.api.common.v1.parts_pb2 import Text
+from retinue.api.execution.v1.code_pb2 import SelectCodeResponse
 from retinue.api.sessions.v1.journal_pb2 import Record
 from retinue.api.sessions.v1.sessions_pb2 import ReadEventsRequest
 from retinue.api.sessions.v1.turns_pb2 import AppendRecordsRequest, DescribeTurnRequest, TurnKey, TurnSnapshot
@@ -16,7 +17,9 @@ from retinue.clients.peers import Peers
 from retinue.core.errors import DataLoss, FailedPrecondition, NotFound
 from retinue.core.workflows import TurnRef
 from retinue.runtime.settings import Settings
+from retinue.worker.activities.efficiency.accounts import account_for
 from retinue.worker.domain.context.blocks import Block
+from retinue.worker.domain.snapshots import models_of
 from retinue.worker.domain.transcript import Transcript
 from retinue.worker.domain.turn_log import TurnLog
 
@@ -33,6 +36,9 @@ class TurnMemo:
     number: int
     snapshot: TurnSnapshot
     opening: list[Block] | None = None
+    left_out: frozenset[str] = frozenset()
+    """The tools that `opening` lacks."""
+    code: SelectCodeResponse | None = None
     blocks: list[Block] = field(default_factory=list)
     blocks_step: int = 0
 
@@ -60,6 +66,10 @@ class OpenTurn:
             raise FailedPrecondition(f"turn {self.ref.turn} of {self.ref.session} has ended", "TURN_ENDED")
         return self.transcript.turn
 
+    def model(self, index: int) -> str:
+        """0 is the agent's model or the one that the turn was routed to, and 1 the first fallback."""
+        return (not index and self.log.books.routed_model) or models_of(self.snapshot)[index]
+
     async def catch_up(self, head: int | None = None) -> None:
         """Read the journal up to `head`, or to wherever it ends."""
         transcript = self.transcript
@@ -79,6 +89,7 @@ class OpenTurn:
             record.step, record.position = step, position
         request = AppendRecordsRequest(key=self.key, records=records, snapshot=snapshot)
         appended = await self.peers.turns(self.ref.tenant).AppendRecords(request)
+        account_for(self.ref.session, appended.records)
         self._fold(appended.records)
         await self.catch_up(appended.head_seq)
 

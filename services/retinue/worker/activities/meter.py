@@ -2,7 +2,6 @@
 
 import asyncio
 import uuid
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from retinue.api.common.v1.parts_pb2 import Usage
@@ -10,7 +9,6 @@ from retinue.api.sessions.v1.turns_pb2 import CheckQuotaRequest, RecordUsageRequ
 from retinue.clients.peers import Peers
 from retinue.core.costs import tokens_in
 from retinue.runtime.background import Background, until_available
-from retinue.runtime.settings import Plan
 
 # Long enough for the count to be in its turn's usage, which an outage is not worth holding the turn up for.
 WAIT_SECONDS = 0.25
@@ -24,9 +22,8 @@ class Payer:
 
 
 class Meter:
-    def __init__(self, peers: Peers, background: Background, plans: Iterable[Plan]) -> None:
+    def __init__(self, peers: Peers, background: Background) -> None:
         self._peers, self._background = peers, background
-        self._has_quotas = any(plan.limits_spending for plan in plans)
 
     async def count(self, payer: Payer, model: str, usage: Usage) -> None:
         """The key is the call's own: an activity that is retried calls the model again, and pays again."""
@@ -38,7 +35,6 @@ class Meter:
         recording = until_available(lambda: self._peers.turns(payer.tenant).RecordUsage(request))
         await asyncio.wait([self._background.start(recording)], timeout=WAIT_SECONDS)
 
-    async def has_quota(self, tenant: str) -> bool:
-        if not self._has_quotas:
-            return True
-        return not (await self._peers.turns(tenant).CheckQuota(CheckQuotaRequest())).used_up
+    async def claim_decision(self, tenant: str) -> bool:
+        """Whether the tenant's plan leaves room for one more request, which is then counted."""
+        return not (await self._peers.turns(tenant).CheckQuota(CheckQuotaRequest(for_decision=True))).used_up

@@ -14,6 +14,7 @@ from retinue.models.model import Failure, FailureKind, Model, Reply
 from retinue.worker.activities.agent_model import AgentModel
 from retinue.worker.activities.assembly import Assembled, Assembly, Draft
 from retinue.worker.activities.deltas import Deltas
+from retinue.worker.activities.efficiency.steps import Forethought
 from retinue.worker.activities.journals import Journals, OpenTurn
 from retinue.worker.activities.models import Models
 from retinue.worker.activities.plugins import CannotAssemble
@@ -22,25 +23,26 @@ from retinue.worker.domain import replies
 from retinue.worker.domain import signatures as do
 from retinue.worker.domain.context import compaction, overflow
 from retinue.worker.domain.signatures import Ending, Place, Setback, Step
-from retinue.worker.domain.snapshots import models_of
 
 
 class ModelCalls:
-    def __init__(self, journals: Journals, models: Models, assembly: Assembly) -> None:
-        self._journals, self._models, self._assembly = journals, models, assembly
+    def __init__(self, journals: Journals, models: Models, assembly: Assembly, ahead: Forethought) -> None:
+        self._journals, self._models, self._assembly, self._ahead = journals, models, assembly, ahead
 
     async def call(self, place: Place) -> Step:
         turn = await self._journals.open(place.ref, place.head)
         # Before the step begins, so that a steering message is not taken into a turn that cannot answer it.
-        if 0 < turn.transcript.turn.reply.step == place.step - 1 and (
-            ending := replies.limit_reached(turn.snapshot, turn.log, place.step)
-        ):
-            return Step(place.head, ending=ending)
+        if 0 < turn.transcript.turn.reply.step == place.step - 1:
+            await self._ahead.escalate(turn, place)
+            if ending := replies.limit_reached(turn.snapshot, turn.log, place.step):
+                return Step(place.head, ending=ending)
         begun = await begin_step(turn, place)
         if isinstance(begun, Step):
             return begun
-        if begun.attempt and (obstacle := await self._attempt(turn, begun)):
-            return obstacle
+        if begun.attempt:
+            async with self._ahead.around(turn, begun) as has_reply:
+                if not has_reply and (obstacle := await self._attempt(turn, begun)):
+                    return obstacle
         following, reply = replies.after_reply(turn.snapshot, turn.log), turn.log.reply.assistant_message
         step = Step(
             turn.transcript.head,
@@ -56,7 +58,7 @@ class ModelCalls:
 
     async def _attempt(self, turn: OpenTurn, place: Place) -> Step | None:
         """Append the model's reply, or say what stood in the way."""
-        model = await self._models.get(models_of(turn.snapshot)[place.model])
+        model = await self._models.get(turn.model(place.model))
         if isinstance(model, Failure):
             return await self._failed(turn, place, model)
         try:
@@ -120,7 +122,7 @@ class ModelCalls:
     async def _failed(
         self, turn: OpenTurn, place: Place, failure: Failure, sent: Assembled | None = None
     ) -> Step:
-        model = models_of(turn.snapshot)[place.model]
+        model = turn.model(place.model)
         failed = ModelFailed(
             model=model,
             kind=failure.kind,

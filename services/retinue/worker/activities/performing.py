@@ -9,9 +9,13 @@ from retinue.api.sessions.v1.sessions_pb2 import ReadEventsRequest
 from retinue.core import results
 from retinue.core.errors import ResourceExhausted
 from retinue.worker.activities import recall, teamwork
+from retinue.worker.activities.efficiency.continuations import take_plan
+from retinue.worker.activities.efficiency.results import restore_tools, wanted_characters
 from retinue.worker.activities.snapshots import Snapshots
 from retinue.worker.activities.valid_call import Advance, ValidCall
 from retinue.worker.domain import asking, graph_runs, own_tools, permissions, teams
+from retinue.worker.domain.efficiency.catalog import RESTORE_TOOLS
+from retinue.worker.domain.efficiency.plans import PREPARE_STEPS
 
 
 async def perform(valid: ValidCall, snapshots: Snapshots) -> Advance:
@@ -52,10 +56,12 @@ async def _expand(valid: ValidCall) -> Advance:
     turn, seq = valid.turn, int(valid.arguments["reference"][1:])
     request = ReadEventsRequest(session=turn.ref.session, after_seq=seq - 1, page_size=1)
     found = (await turn.peers.sessions(turn.ref.tenant).ReadEvents(request)).records
-    if seq <= turn.transcript.cleared_through or not found or not found[0].HasField("tool_result"):
+    record = found[0] if found and seq > turn.transcript.cleared_through else Record()
+    if not record.HasField("tool_result") and not record.efficiency.HasField("original"):
         return Advance(results.failure("not_found", f"r{seq} is not a tool result of this conversation."))
-    output, offset = await turn.text([found[0].tool_result.output]), int(valid.arguments.get("offset", 0))
-    return Advance(own_tools.piece_of(output, offset, turn.transcript.cut_result_characters))
+    output = await turn.text([record.tool_result.output, record.efficiency.original])
+    offset, limit = (int(valid.arguments.get(name, 0)) for name in ("offset", "limit"))
+    return Advance(own_tools.piece_of(output, offset, turn.transcript.cut_result_characters, limit))
 
 
 async def _execute(valid: ValidCall) -> Advance:
@@ -70,6 +76,7 @@ async def _execute(valid: ValidCall) -> Advance:
         agent=turn.snapshot.agent.name,
         labels=turn.snapshot.labels,
         guarded_paths=permissions.guarded_paths(turn.snapshot),
+        output_characters=wanted_characters(turn.snapshot),
     )
     try:
         return Advance((await turn.peers.execution(ref.tenant).RunCall(request)).result, is_fresh=True)
@@ -83,4 +90,6 @@ OWN: dict[str, Callable[[ValidCall], Awaitable[Advance]]] = {
     own_tools.UPDATE_TODOS.name: _update_todos,
     own_tools.MEMORY_SEARCH.name: _search_memory,
     own_tools.EXPAND.name: _expand,
+    PREPARE_STEPS.name: take_plan,
+    RESTORE_TOOLS.name: restore_tools,
 }

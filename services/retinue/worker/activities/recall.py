@@ -18,6 +18,7 @@ from retinue.core import results
 from retinue.core.errors import NotFound, RetinueError
 from retinue.core.ids import own_workspace
 from retinue.core.text import head_and_tail
+from retinue.worker.activities.efficiency.context import narrow
 from retinue.worker.activities.journals import OpenTurn
 from retinue.worker.activities.occasion import Occasion
 from retinue.worker.domain.context.blocks import Block
@@ -44,7 +45,8 @@ async def memory(occasion: Occasion) -> list[Block]:
             )
     except (TimeoutError, RetinueError) as error:
         told = RecallResponse(degraded=[_why(error, settings.recall_seconds)])
-    briefed = blocks.briefed(told, occasion.room(), occasion.facts.started.tzinfo)
+    listed = await narrow(occasion, told)
+    briefed = blocks.briefed(told, occasion.room() - blocks.tokens_of(listed), occasion.facts.started.tzinfo)
     event = MemoryRecalled(
         hits=Counter(source for hit in briefed.hits for source in hit.found_by),
         budget_tokens=briefed.budget,
@@ -58,7 +60,7 @@ async def memory(occasion: Occasion) -> list[Block]:
     )
     if briefed.blocks or told.degraded:
         await turn.append(occasion.facts.step, [Record(memory_recalled=event)])
-    return briefed.blocks
+    return briefed.blocks + listed
 
 
 async def search(turn: OpenTurn, arguments: dict[str, Any]) -> ToolResult:

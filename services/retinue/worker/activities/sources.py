@@ -7,6 +7,7 @@ from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_GUARDIAN
 from retinue.api.sessions.v1.manifests_pb2 import ORIGIN_INSTRUCTIONS
 from retinue.core.teams import DELEGATE_PREFIX, HANDOFF_PREFIX
 from retinue.core.text import tagged
+from retinue.worker.activities.efficiency.context import code, earlier_attempt
 from retinue.worker.activities.occasion import Occasion
 from retinue.worker.activities.performing import OWN
 from retinue.worker.activities.recall import memory
@@ -59,4 +60,4 @@ async def responsibility(occasion: Occasion) -> list[Block]:
 
 
 # Memory is last, since it takes only the room that the others leave.
-SOURCES: tuple[Source, ...] = (calendar, channel, workspace, responsibility, memory)
+SOURCES: tuple[Source, ...] = (calendar, channel, workspace, responsibility, earlier_attempt, code, memory)

@@ -11,6 +11,7 @@ from retinue.core import filters, json_values, results
 from retinue.core.errors import InvalidArgument
 from retinue.core.records import tool_of
 from retinue.runtime.filtering import filtered_result
+from retinue.worker.activities.efficiency.results import bypass, shortened
 from retinue.worker.activities.journals import Journals, OpenTurn
 from retinue.worker.activities.performing import perform
 from retinue.worker.activities.snapshots import Snapshots
@@ -24,8 +25,8 @@ _WAITS = {"question_asked": do.ANSWER, "client_tool_called": do.CLIENT_TOOL}
 
 
 class ToolRuns:
-    def __init__(self, journals: Journals, snapshots: Snapshots) -> None:
-        self._journals, self._snapshots = journals, snapshots
+    def __init__(self, journals: Journals, snapshots: Snapshots, output_characters: int) -> None:
+        self._journals, self._snapshots, self._room = journals, snapshots, output_characters
 
     async def run(self, run: ToolRun) -> ToolOutcome:
         # On a first try nothing is likely to be written about this call, and appending finds what is.
@@ -39,7 +40,7 @@ class ToolRuns:
                 return ToolOutcome(turn.transcript.head, running=True)
             if advance.child:
                 return ToolOutcome(turn.transcript.head, child=advance.child)
-            records = await _records_of(turn, run, advance)
+            records = await _records_of(turn, run, advance, self._room)
             await turn.append(run.place.step, records, run.position, advance.snapshot)
             if advance.snapshot:
                 turn = await self._journals.open(run.place.ref, turn.transcript.head)
@@ -107,16 +108,19 @@ async def _repeats_unknown(valid: ValidCall) -> bool:
     return False
 
 
-async def _records_of(turn: OpenTurn, run: ToolRun, advance: Advance) -> list[Record]:
+async def _records_of(turn: OpenTurn, run: ToolRun, advance: Advance, room: int) -> list[Record]:
     answer = (_find(turn, run, "approval_answered") or Record()).approval_answered
     note, call = answer.reason if answer.approved else "", turn.log.calls[run.position]
     if advance.result is None:
         if advance.records[-1].HasField("client_tool_called"):
             advance.records[-1].client_tool_called.approvers_note = note
         return advance.records
-    result = await _filtered(turn, tool_of(call), advance.result) if advance.is_fresh else advance.result
+    result, records = advance.result, advance.records
+    if advance.is_fresh:
+        result = await shortened(turn, run, await _filtered(turn, tool_of(call), result), room)
+        records = [*records, *bypass(turn)]
     result.MergeFrom(ToolResult(call_id=call.id, approvers_note=note))
-    return [*advance.records, Record(tool_result=result)]
+    return [*records, Record(tool_result=result)]
 
 
 async def _filtered(turn: OpenTurn, tool: str, result: ToolResult) -> ToolResult:

@@ -56,11 +56,18 @@ EXPAND = spec(
     reference={"type": "string", "pattern": "^r[1-9][0-9]{0,15}$"},
     offset={"type": "integer", "minimum": 0},
 )
+EXPAND_WITH_LIMIT = spec(
+    EXPAND.name,
+    "Read a tool result that was cut or shortened: up to `limit` characters from `offset`.",
+    ["reference"],
+    **json.loads(EXPAND.input_schema)["properties"],
+    limit={"type": "integer", "minimum": 1},
+)
 
 
-def piece_of(output: str, offset: int, characters: int) -> ToolResult:
+def piece_of(output: str, offset: int, characters: int, limit: int = 0) -> ToolResult:
     if offset > len(output):
         return results.failure("out_of_range", f"The result has only {len(output)} characters.")
-    end = min(len(output), offset + characters - _NOTE_CHARACTERS)
+    end = min(len(output), offset + min(limit or characters, characters - _NOTE_CHARACTERS))
     more = f" Continue with offset={end}." if end < len(output) else ""
     return results.success(f"{output[offset:end]}\n[Characters {offset}-{end} of {len(output)}.{more}]")

@@ -96,7 +96,11 @@ def limit_reached(turn: TurnSnapshot, log: TurnLog, step: int) -> Ending | None:
         return Ending(do.LIMIT_REACHED, "handoffs")
     if 0 < limits.repeated_failures <= max(log.failing.values(), default=0):
         return Ending(do.LIMIT_REACHED, "repeated_tool_failure")
-    return Ending(do.LIMIT_REACHED, "model_calls") if 0 < limits.model_calls < step else None
+    return (
+        Ending(do.LIMIT_REACHED, "model_calls")
+        if 0 < limits.model_calls < step - log.books.prepared_steps
+        else None
+    )
 
 
 def explanation(ending: Ending, log: TurnLog) -> str:

@@ -9,6 +9,7 @@ from retinue.api.sessions.v1.sessions_pb2 import SESSION_TYPE_PRIVATE, TurnOptio
 from retinue.api.sessions.v1.turns_pb2 import DescribeTurnResponse, TurnSnapshot
 from retinue.runtime.settings import Settings
 from retinue.worker.domain import descent, graph_runs, own_tools, teams
+from retinue.worker.domain.efficiency import switches
 from retinue.worker.domain.signatures import Ending, Terms
 
 _ZERO_MEANS_NONE = {"wall_seconds", "model_calls", "input_tokens", "repeated_failures", "request_seconds"}
@@ -56,6 +57,7 @@ def snapshot_of(
         *[own_tools.MEMORY_SEARCH] * recalls,
     ]
     _offer_tools(snapshot, built_in, team, options, settings)
+    switches.apply(snapshot, turn, settings.efficiency)
     return snapshot
 
 

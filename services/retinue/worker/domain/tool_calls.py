@@ -1,5 +1,6 @@
 """What is checked of a tool call before anyone is asked about it."""
 
+from collections.abc import Collection
 from typing import Any
 
 from retinue.api.common.v1.parts_pb2 import ToolResult
@@ -9,6 +10,7 @@ from retinue.core import json_values, results
 from retinue.core.errors import InvalidArgument
 from retinue.core.schemas import violations
 from retinue.core.text import one_line
+from retinue.worker.domain.efficiency.catalog import offered
 from retinue.worker.domain.turn_log import TurnLog
 
 
@@ -21,10 +23,10 @@ def shown_name(turn: TurnSnapshot, tool: ToolSpec) -> str:
     return turn.agent.aliases.get(tool.name) or tool.name
 
 
-def as_shown(turn: TurnSnapshot) -> list[ToolSpec]:
+def as_shown(turn: TurnSnapshot, left_out: Collection[str] = ()) -> list[ToolSpec]:
     return [
         ToolSpec(name=shown_name(turn, tool), description=tool.description, input_schema=tool.input_schema)
-        for tool in turn.tools
+        for tool in offered(turn.tools, left_out)
     ]
 
 

@@ -18,6 +18,7 @@ from retinue.models.rendering import Reductions
 from retinue.worker.domain.channels import SENDER_REVOKED
 from retinue.worker.domain.context.entries import Entry
 from retinue.worker.domain.context.lessons import Lessons
+from retinue.worker.domain.efficiency.notes import is_escalation
 from retinue.worker.domain.turn_log import TurnLog
 
 
@@ -51,7 +52,7 @@ class Transcript:
     def fold(self, record: Record) -> None:
         kind, self.head = kind_of(record), record.seq
         if kind == "turn_started":
-            self.turn = TurnLog(record)
+            self.turn = TurnLog(record, self.turn.books.next_turn())
         elif record.turn:
             self.turn.fold(record)
         self.lessons.fold(record)
@@ -68,6 +69,14 @@ class Transcript:
             self._fold_reduction(record)
         elif record.turn_ended.reason == SENDER_REVOKED:
             self.entries = [entry for entry in self.entries if entry.record.turn != record.turn]
+            self._recount()
+        elif is_escalation(record):
+            # The higher tier begins the turn afresh, with a briefing in place of the attempt before.
+            self.entries = [
+                entry
+                for entry in self.entries
+                if entry.record.turn != record.turn or entry.kind == "user_message"
+            ]
             self._recount()
         elif kind == "state_change":
             self._fold_change(record.state_change)

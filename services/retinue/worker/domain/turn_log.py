@@ -8,11 +8,14 @@ from dataclasses import dataclass, field
 from retinue.api.common.v1.parts_pb2 import STOP_REASON_TOKEN_CAP, Text, ToolCall
 from retinue.api.sessions.v1.journal_pb2 import REDUCTION_MINIMAL_BLOCKS, ModelFailed, Record
 from retinue.core.records import calls_of, kind_of
+from retinue.worker.domain.efficiency.books import Books
+from retinue.worker.domain.efficiency.notes import is_escalation
 
 
 @dataclass
 class TurnLog:
     started: Record = field(default_factory=Record)
+    books: Books = field(default_factory=Books)
     reply: Record = field(default_factory=Record)
     """The latest; its step is 0 before the first."""
     calls: list[ToolCall] = field(default_factory=list)
@@ -38,6 +41,9 @@ class TurnLog:
         kind = kind_of(record)
         if record.HasField("child"):
             return
+        self.books.fold(record)
+        if is_escalation(record):
+            self.failing = Counter()
         if kind == "handed_off":
             self.handoffs, self.handoff_step = self.handoffs + 1, record.step
         if kind == "assistant_message":
@@ -85,7 +91,7 @@ class TurnLog:
         for position, signature in enumerate(self._signatures):
             if self._errors.get(position):
                 self.failing[signature] += 1
-            else:
+            elif position not in self.books.plan_positions:
                 self.failing.clear()
 
 

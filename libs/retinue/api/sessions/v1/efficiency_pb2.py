@@ -22,20 +22,25 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from retinue.api import validate_pb2 as buf_dot_validate_dot_validate__pb2
 from retinue.api.common.v1 import parts_pb2 as retinue_dot_api_dot_common_dot_v1_dot_parts__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(retinue/api/sessions/v1/efficiency.proto\x12\x17retinue.api.sessions.v1\x1a!retinue/api/common/v1/parts.proto\"\xd1\x01\n\x0e\x45\x66\x66iciencyNote\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x01(\t\x12\x0f\n\x07outcome\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x18\n\x10saved_characters\x18\x04 \x01(\x03\x12\x18\n\x10\x61\x64\x64\x65\x64_characters\x18\x05 \x01(\x03\x12\r\n\x05tools\x18\x06 \x03(\t\x12\x0c\n\x04tier\x18\x07 \x01(\t\x12\r\n\x05model\x18\x08 \x01(\t\x12-\n\x08original\x18\t \x01(\x0b\x32\x1b.retinue.api.common.v1.Text\"\x88\x02\n\x08\x44\x65\x63ision\x12\x10\n\x08occasion\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x63tive\x18\x02 \x01(\x08\x12\x0f\n\x07outcome\x18\x03 \x01(\t\x12\x39\n\x07\x61nswers\x18\x04 \x03(\x0b\x32(.retinue.api.sessions.v1.Decision.Answer\x12\r\n\x05model\x18\x05 \x01(\t\x12\x14\n\x0cmilliseconds\x18\x06 \x01(\x05\x12\x1b\n\x13waited_milliseconds\x18\x07 \x01(\x05\x1aL\n\x06\x41nswer\x12\x10\n\x08question\x18\x01 \x01(\t\x12\x0e\n\x06\x63hoice\x18\x02 \x01(\t\x12\x12\n\nconfidence\x18\x03 \x01(\x01\x12\x0c\n\x04sure\x18\x04 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n(retinue/api/sessions/v1/efficiency.proto\x12\x17retinue.api.sessions.v1\x1a\x1b\x62uf/validate/validate.proto\x1a!retinue/api/common/v1/parts.proto\"\x94\x02\n\x0e\x45\x66\x66iciencyNote\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x01(\t\x12\x0f\n\x07outcome\x18\x02 \x01(\t\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x18\n\x10saved_characters\x18\x04 \x01(\x03\x12\x18\n\x10\x61\x64\x64\x65\x64_characters\x18\x05 \x01(\x03\x12\r\n\x05tools\x18\x06 \x03(\t\x12\x0c\n\x04tier\x18\x07 \x01(\t\x12\r\n\x05model\x18\x08 \x01(\t\x12-\n\x08original\x18\t \x01(\x0b\x32\x1b.retinue.api.common.v1.Text\x12\x12\n\nstep_index\x18\n \x01(\x05\x12-\n\x08\x62riefing\x18\x0b \x01(\x0b\x32\x1b.retinue.api.common.v1.Text\"\xb5\x01\n\x08Switches\x12\xa8\x01\n\x05names\x18\x01 \x03(\tB\x98\x01\xbaH\x94\x01\x92\x01\x90\x01\x18\x01\"\x8b\x01r\x88\x01R\x16prepared_continuationsR\x1fpostflight_only_with_candidatesR\x15tool_result_filteringR\x11\x63ontext_selectionR\x11\x63\x61talog_selectionR\x10\x61\x64\x61ptive_routing\"\x88\x02\n\x08\x44\x65\x63ision\x12\x10\n\x08occasion\x18\x01 \x01(\t\x12\x0e\n\x06\x61\x63tive\x18\x02 \x01(\x08\x12\x0f\n\x07outcome\x18\x03 \x01(\t\x12\x39\n\x07\x61nswers\x18\x04 \x03(\x0b\x32(.retinue.api.sessions.v1.Decision.Answer\x12\r\n\x05model\x18\x05 \x01(\t\x12\x14\n\x0cmilliseconds\x18\x06 \x01(\x05\x12\x1b\n\x13waited_milliseconds\x18\x07 \x01(\x05\x1aL\n\x06\x41nswer\x12\x10\n\x08question\x18\x01 \x01(\t\x12\x0e\n\x06\x63hoice\x18\x02 \x01(\t\x12\x12\n\nconfidence\x18\x03 \x01(\x01\x12\x0c\n\x04sure\x18\x04 \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'retinue.api.sessions.v1.efficiency_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_EFFICIENCYNOTE']._serialized_start=105
-  _globals['_EFFICIENCYNOTE']._serialized_end=314
-  _globals['_DECISION']._serialized_start=317
-  _globals['_DECISION']._serialized_end=581
-  _globals['_DECISION_ANSWER']._serialized_start=505
-  _globals['_DECISION_ANSWER']._serialized_end=581
+  _globals['_SWITCHES'].fields_by_name['names']._loaded_options = None
+  _globals['_SWITCHES'].fields_by_name['names']._serialized_options = b'\272H\224\001\222\001\220\001\030\001\"\213\001r\210\001R\026prepared_continuationsR\037postflight_only_with_candidatesR\025tool_result_filteringR\021context_selectionR\021catalog_selectionR\020adaptive_routing'
+  _globals['_EFFICIENCYNOTE']._serialized_start=134
+  _globals['_EFFICIENCYNOTE']._serialized_end=410
+  _globals['_SWITCHES']._serialized_start=413
+  _globals['_SWITCHES']._serialized_end=594
+  _globals['_DECISION']._serialized_start=597
+  _globals['_DECISION']._serialized_end=861
+  _globals['_DECISION_ANSWER']._serialized_start=785
+  _globals['_DECISION_ANSWER']._serialized_end=861
 # @@protoc_insertion_point(module_scope)

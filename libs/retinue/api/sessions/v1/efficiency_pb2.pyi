@@ -34,6 +34,8 @@ class EfficiencyNote(_message.Message):
     TIER_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     ORIGINAL_FIELD_NUMBER: _builtins.int
+    STEP_INDEX_FIELD_NUMBER: _builtins.int
+    BRIEFING_FIELD_NUMBER: _builtins.int
     feature: _builtins.str
     """The switch, such as `tool_result_filtering`."""
     outcome: _builtins.str
@@ -48,6 +50,8 @@ class EfficiencyNote(_message.Message):
     """For routing: `economy`, `balanced` or `premium`."""
     model: _builtins.str
     """For routing: the model, as `provider:name`."""
+    step_index: _builtins.int
+    """For a prepared step that was chosen: its index in the plan, from 0."""
     @_builtins.property
     def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The tools that it left out or brought back."""
@@ -55,6 +59,10 @@ class EfficiencyNote(_message.Message):
     @_builtins.property
     def original(self) -> _parts_pb2.Text:
         """For a result that was shortened or clipped: the whole, which `expand_tool_output` reads."""
+
+    @_builtins.property
+    def briefing(self) -> _parts_pb2.Text:
+        """For a move to a higher tier: what the new attempt is told of the one before."""
 
     def __init__(
         self,
@@ -68,14 +76,40 @@ class EfficiencyNote(_message.Message):
         tier: _builtins.str = ...,
         model: _builtins.str = ...,
         original: _parts_pb2.Text | None = ...,
+        step_index: _builtins.int = ...,
+        briefing: _parts_pb2.Text | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["original", b"original"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["briefing", b"briefing", "original", b"original"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["added_characters", b"added_characters", "feature", b"feature", "model", b"model", "original", b"original", "outcome", b"outcome", "reason", b"reason", "saved_characters", b"saved_characters", "tier", b"tier", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added_characters", b"added_characters", "briefing", b"briefing", "feature", b"feature", "model", b"model", "original", b"original", "outcome", b"outcome", "reason", b"reason", "saved_characters", b"saved_characters", "step_index", b"step_index", "tier", b"tier", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EfficiencyNote: _TypeAlias = EfficiencyNote  # noqa: Y015
+
+@_typing.final
+class Switches(_message.Message):
+    """A choice of efficiency switches."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those that are on."""
+
+    def __init__(
+        self,
+        *,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Switches: _TypeAlias = Switches  # noqa: Y015
 
 @_typing.final
 class Decision(_message.Message):

@@ -12,6 +12,7 @@ from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from retinue.api.common.v1 import parts_pb2 as _parts_pb2
 from retinue.api.common.v1 import tools_pb2 as _tools_pb2
 from retinue.api.sessions.v1 import agents_pb2 as _agents_pb2
+from retinue.api.sessions.v1 import efficiency_pb2 as _efficiency_pb2
 from retinue.api.sessions.v1 import journal_pb2 as _journal_pb2
 import builtins as _builtins
 import sys
@@ -1039,6 +1040,7 @@ class TurnOptions(_message.Message):
     OUTPUT_SCHEMA_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     DECISION_MODE_FIELD_NUMBER: _builtins.int
+    SWITCHES_FIELD_NUMBER: _builtins.int
     interactive: _builtins.bool
     """Whether a person is there to answer approvals and questions."""
     pre_approved: _builtins.bool
@@ -1057,6 +1059,10 @@ class TurnOptions(_message.Message):
     def limits(self) -> _agents_pb2.Limits:
         """Limits tighter than the agent's."""
 
+    @_builtins.property
+    def switches(self) -> _efficiency_pb2.Switches:
+        """Efficiency switches in place of the installation's."""
+
     def __init__(
         self,
         *,
@@ -1067,10 +1073,11 @@ class TurnOptions(_message.Message):
         output_schema: _builtins.str = ...,
         model: _builtins.str = ...,
         decision_mode: _agents_pb2.DecisionMode.ValueType = ...,
+        switches: _efficiency_pb2.Switches | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits", "switches", b"switches"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["client_tools", b"client_tools", "decision_mode", b"decision_mode", "interactive", b"interactive", "limits", b"limits", "model", b"model", "output_schema", b"output_schema", "pre_approved", b"pre_approved"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["client_tools", b"client_tools", "decision_mode", b"decision_mode", "interactive", b"interactive", "limits", b"limits", "model", b"model", "output_schema", b"output_schema", "pre_approved", b"pre_approved", "switches", b"switches"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -256,22 +256,26 @@ class DecisionUsage(_message.Message):
     REQUESTS_FIELD_NUMBER: _builtins.int
     REQUESTS_TODAY_FIELD_NUMBER: _builtins.int
     REQUESTS_PER_DAY_FIELD_NUMBER: _builtins.int
+    AVAILABLE_FIELD_NUMBER: _builtins.int
     requests: _builtins.int
     """On the days of the report."""
     requests_today: _builtins.int
     """Today, in UTC."""
     requests_per_day: _builtins.int
     """What the tenant's plan allows in a day; unset means no limit."""
+    available: _builtins.bool
+    """Whether the installation has the service switched on."""
     def __init__(
         self,
         *,
         requests: _builtins.int = ...,
         requests_today: _builtins.int = ...,
         requests_per_day: _builtins.int | None = ...,
+        available: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_requests_per_day", b"_requests_per_day", "requests_per_day", b"requests_per_day"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_requests_per_day", b"_requests_per_day", "requests", b"requests", "requests_per_day", b"requests_per_day", "requests_today", b"requests_today"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_requests_per_day", b"_requests_per_day", "available", b"available", "requests", b"requests", "requests_per_day", b"requests_per_day", "requests_today", b"requests_today"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__requests_per_day: _TypeAlias = _typing.Literal["requests_per_day"]  # noqa: Y015
     _WhichOneofArgType__requests_per_day: _TypeAlias = _typing.Literal["_requests_per_day", b"_requests_per_day"]  # noqa: Y015

@@ -832,12 +832,17 @@ class CheckQuotaRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    FOR_DECISION_FIELD_NUMBER: _builtins.int
+    for_decision: _builtins.bool
+    """Whether the call is to the decision service. If there is room, it is counted as made."""
     def __init__(
         self,
+        *,
+        for_decision: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["for_decision", b"for_decision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -851,7 +856,7 @@ class CheckQuotaResponse(_message.Message):
 
     USED_UP_FIELD_NUMBER: _builtins.int
     used_up: _builtins.str
-    """`tokens` or `cost`, if the day's quota of that is used up; otherwise empty."""
+    """`tokens`, `cost` or `decisions`, if the day's quota of that is used up; otherwise empty."""
     def __init__(
         self,
         *,

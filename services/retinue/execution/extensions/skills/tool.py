@@ -8,6 +8,8 @@ from retinue.api.common.v1.parts_pb2 import ToolResult
 from retinue.api.common.v1.tools_pb2 import ToolSpec
 from retinue.core.results import failure, success
 from retinue.core.text import one_line
+from retinue.execution.domain.code.ranking import Task
+from retinue.execution.domain.code.words import words
 from retinue.execution.domain.excerpts import NOTE_ROOM, with_notes
 from retinue.execution.extensions.skills.discovery import MAIN_FILE, MAX_DESCRIPTION, Skill
 from retinue.execution.extensions.skills.front_matter import decoded, split
@@ -25,9 +27,15 @@ _LEFT_OUT = "[{} more. Call this tool without a name to see them.]"
 class SkillTool:
     settings: Execution
     skills: Mapping[str, Skill]
+    task: str = ""
+    """If set, the skills are listed by their relevance to it, and described within `characters`."""
+    characters: int = 0
 
     def spec(self, agent: str) -> ToolSpec:
-        listed = _listed(list(self.skills.values()), self.settings.skill_list_characters)
+        skills, most = list(self.skills.values()), self.settings.skill_list_characters
+        listed = (
+            _by_relevance(skills, self.task, self.characters, most) if self.task else _listed(skills, most)
+        )
         return ToolSpec(
             name="skill",
             description=(
@@ -88,6 +96,23 @@ def _listed(skills: Sequence[Skill], characters: int) -> str:
     room = characters - len(_LEFT_OUT.format(len(skills)))
     kept = whole[:room].split("\n")[:-1]
     return "\n".join([*kept, _LEFT_OUT.format(len(skills) - len(kept))])
+
+
+def _by_relevance(skills: Sequence[Skill], task: str, characters: int, most: int) -> str:
+    terms = set(Task.of(task).terms)
+
+    def score(skill: Skill) -> int:
+        return 3 * len(terms.intersection(words(skill.name))) + len(
+            terms.intersection(words(skill.description))
+        )
+
+    ranked, lines = sorted(skills, key=score, reverse=True), list[str]()
+    for line in (_line(skill, MAX_DESCRIPTION) for skill in ranked):
+        if (characters := characters - len(line) - 1) < 0:
+            break
+        lines.append(line)
+    names = ", ".join(html.escape(skill.name) for skill in ranked[len(lines) :])
+    return "\n".join([*lines, *([one_line(f"Also, by name: {names}", most)] if names else [])])
 
 
 def _line(skill: Skill, width: int) -> str:

@@ -14,9 +14,9 @@ TEMPORAL, TOP_LEVEL, WORKSPACE_INSTRUCTIONS = (
     "workspace_top_level",
     "workspace_instructions",
 )
-CHANNEL, ONBOARDING = "channel_guidance", "onboarding"
+CHANNEL, ONBOARDING, EARLIER_ATTEMPT = "channel_guidance", "onboarding", "earlier_attempt"
 # What tier 4 of overflow recovery keeps.
-MINIMUM = (TEMPORAL, CHANNEL, WORKSPACE_INSTRUCTIONS)
+MINIMUM = (TEMPORAL, CHANNEL, EARLIER_ATTEMPT, WORKSPACE_INSTRUCTIONS)
 # Earlier versions of a block stay in place, so that the request only grows, until there are this many.
 MAX_VERSIONS = 8
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -28,13 +28,13 @@ class Gathered:
     """The blocks that tier 4 took out."""
 
 
-def opening(turn: TurnSnapshot) -> list[Block]:
+def opening(turn: TurnSnapshot, left_out: Collection[str] = ()) -> list[Block]:
     """The system prompt, the tools and the agent's knowledge, which change only with the agent."""
     schema = turn.agent.output_schema
     texts = {
         "instructions": turn.agent.instructions,
         "output_schema": schema and f"{_SCHEMA_RULE}\n{schema}",
-        "tools": tools_text(as_shown(turn)) if turn.tools else "",
+        "tools": tools_text(as_shown(turn, left_out)) if turn.tools else "",
     }
     return [
         Block(

@@ -68,6 +68,11 @@ def briefed(told: RecallResponse, room: int, zone: tzinfo | None) -> Briefed:
     return Briefed(blocks, [hit for hit, entry in zip(hits, entries, strict=True) if entry in kept], budget)
 
 
+def quoted_in(conversations: Iterable[str]) -> tuple[str, ...]:
+    """Those that are sessions, whose purge must reach a block that quotes them."""
+    return tuple(filter(_SESSION.fullmatch, sorted(set(conversations))))
+
+
 def tokens_of(blocks: Iterable[Block]) -> int:
     return sum(MESSAGE_TOKENS + text_tokens(block.text) for block in blocks)
 
@@ -117,8 +122,8 @@ def _within_characters(entries: Iterable[Entry], characters: int) -> list[Entry]
 
 def _block(name: str, entries: Sequence[Entry]) -> Block:
     text = tagged(name, "\n".join(each.text for each in entries), note=_NOTES[name])
-    quoted = sorted({conversation for each in entries for conversation in each.conversations})
-    return Block(name, text, trust=TRUST_CLASS_GUARDIAN, quotes=tuple(filter(_SESSION.fullmatch, quoted)))
+    quotes = quoted_in(conversation for each in entries for conversation in each.conversations)
+    return Block(name, text, trust=TRUST_CLASS_GUARDIAN, quotes=quotes)
 
 
 def _question(conflict: pb.Conflict, zone: tzinfo | None) -> Entry:

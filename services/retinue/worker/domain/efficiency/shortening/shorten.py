@@ -18,6 +18,7 @@ from retinue.worker.domain.efficiency.shortening import (
     pytest_runs,
     search_hits,
     tap,
+    unittest_runs,
     vitest,
 )
 from retinue.worker.domain.efficiency.shortening.commands import MATCHES_EVERY_LINE, Purpose, purpose_of
@@ -30,6 +31,7 @@ OPENING_LINES, CLOSING_LINES = 5, 8
 _Formats = Mapping[str, Callable[[Sequence[str]], Marks | None]]
 _TEST_RUNNERS: _Formats = {
     "pytest": pytest_runs.mark,
+    "unittest": unittest_runs.mark,
     "jest": jest.mark,
     "vitest": vitest.mark,
     "node_spec": node_spec.mark,

@@ -1,0 +1,1 @@
+"""`retinue eval`: what each efficiency switch saves and costs."""

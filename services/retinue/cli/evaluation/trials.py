@@ -1,0 +1,79 @@
+"""Which runs an evaluation makes, replayed or live, and in what order."""
+
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+
+from retinue.cli.evaluation.replay import DECIDER, Replay
+from retinue.cli.evaluation.rig import Arm, Run, own_stack
+from retinue.cli.evaluation.workload import Workload
+from retinue.core.errors import InvalidArgument
+from retinue.models.scripted import Say, ScriptedServer
+from retinue.runtime.settings import Settings
+from retinue.runtime.settings.efficiency import SWITCHES
+
+BASELINE = Arm("baseline")
+ARMS = (
+    *(Arm(name, (name,)) for name in SWITCHES),
+    Arm("all", SWITCHES),
+    Arm("decisions", decides=True),
+    Arm("decisions+postflight", ("postflight_only_with_candidates",), decides=True),
+    Arm("decisions+all", SWITCHES, decides=True),
+)
+# Nothing that could reach the outside world goes along, such as MCP servers or open ports.
+_CARRIED = {"model", "max_output_tokens", "providers", "prices", "limits", "context", "efficiency"}
+
+
+def arms_named(names: Sequence[str], can_decide: bool) -> list[Arm]:
+    """The baseline first."""
+    known = {arm.name: arm for arm in (BASELINE, *ARMS)}
+    for name in names:
+        if name not in known:
+            raise InvalidArgument(f"there is no arm {name}; the arms are {', '.join(known)}")
+        if known[name].decides and not can_decide:
+            raise InvalidArgument(f"the arm {name} needs the setting efficiency.decision_model")
+    chosen = [known[name] for name in names] or [arm for arm in ARMS if can_decide or not arm.decides]
+    return list(dict.fromkeys([BASELINE, *chosen]))
+
+
+def replayed(workloads: Sequence[Workload], arms: Sequence[Arm], settings: Settings) -> Generator[Run]:
+    if unscripted := [each.name for each in workloads if not each.script]:
+        raise InvalidArgument(f"{unscripted[0]} has no script to replay; add one, or use --live")
+    # The names are equally long, so that routing does not change a request's size by itself.
+    efficiency = {"economy_model": "replay:tier-1", "premium_model": "replay:tier-3", "decision_seconds": 60}
+    efficiency |= {"decision_service": True, "decision_model": f"replay:{DECIDER}"}
+    with ScriptedServer(lambda seen: Say("")) as server:
+        provider = {"preset": "openai", "base_url": f"{server.url}/v1", "api_key": "none"}
+        own = {"model": "replay:tier-2", "providers": {"replay": provider}, "efficiency": efficiency}
+        with own_stack(own | _sandbox(settings)) as rig:
+            for workload, arm in product(workloads, arms):
+                replay = Replay(workload)
+                server.script = replay.answer
+                run = rig.run(workload, arm)
+                figures: dict[str, float | None] = {"requests": replay.requests, "input": replay.characters}
+                yield replace(run, figures=figures | {"uncached": replay.uncached, "output": replay.written})
+
+
+def live(
+    workloads: Sequence[Workload], arms: Sequence[Arm], rounds: int, settings: Settings
+) -> Generator[Run]:
+    own = settings.model_dump(include=_CARRIED, exclude_defaults=True)
+    if settings.efficiency.decision_model:
+        own["efficiency"]["decision_service"] = True
+    with own_stack(own | _sandbox(settings)) as rig:
+        for number, workload, arm in rotation(workloads, arms, rounds):
+            yield rig.run(workload, arm, number)
+
+
+def rotation(
+    workloads: Sequence[Workload], arms: Sequence[Arm], rounds: int
+) -> Iterator[tuple[int, Workload, Arm]]:
+    """Each arm goes first in its turn, since a run warms the provider's cache for the next."""
+    for number, (index, workload) in product(range(rounds), enumerate(workloads)):
+        first = (number + index) % len(arms)
+        for arm in (*arms[first:], *arms[:first]):
+            yield number, workload, arm
+
+
+def _sandbox(settings: Settings) -> dict[str, object]:
+    return {"execution__sandbox": settings.execution.sandbox}

@@ -1,0 +1,1 @@
+"""The efficiency switches and the decision service, each at its seam of a turn."""

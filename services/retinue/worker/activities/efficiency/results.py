@@ -1,0 +1,82 @@
+"""What the switches do with a tool's result on its way into the conversation."""
+
+import asyncio
+import json
+
+from retinue.api.common.v1.parts_pb2 import Text, ToolResult
+from retinue.api.sessions.v1.journal_pb2 import Record
+from retinue.api.sessions.v1.turns_pb2 import TurnSnapshot
+from retinue.core import results
+from retinue.core.records import tool_of
+from retinue.core.text import head_and_tail
+from retinue.worker.activities.journals import OpenTurn
+from retinue.worker.activities.valid_call import Advance, ValidCall
+from retinue.worker.domain import own_tools
+from retinue.worker.domain.efficiency.notes import CATALOG, FILTERING, PREPARED, note
+from retinue.worker.domain.efficiency.shortening.shorten import MAX_UNTOUCHED_CHARACTERS, LeftAlone, shorten
+from retinue.worker.domain.signatures import ToolRun
+
+# Of a command's output, so that a failure in the middle of a long run is seen before anything is clipped.
+UNCLIPPED_CHARACTERS = 1_000_000
+_WIDEST_REFERENCE = f"r{10**15}"
+
+
+def wanted_characters(snapshot: TurnSnapshot) -> int:
+    return UNCLIPPED_CHARACTERS * (own_tools.EXPAND_WITH_LIMIT in snapshot.tools)
+
+
+async def shortened(turn: OpenTurn, run: ToolRun, result: ToolResult, room: int) -> ToolResult:
+    """`room` is what clipping would leave. The original goes in first, to get its reference."""
+    if not wanted_characters(turn.snapshot):
+        return result
+    output = await turn.text([result.output])
+    if len(output) <= min(room, MAX_UNTOUCHED_CHARACTERS):
+        return result
+    call = turn.log.calls[run.position]
+    arguments = json.loads((await turn.text([call.arguments])).strip() or "{}")
+    found = await asyncio.to_thread(
+        shorten, tool_of(call), arguments, output, reference=_WIDEST_REFERENCE, error=result.reason
+    )
+    if found is LeftAlone.OTHER_TOOL:
+        return result
+    if isinstance(found, LeftAlone):
+        reason = LeftAlone.SAVES_TOO_LITTLE if found is LeftAlone.SHORT else found
+        if len(output) <= room:
+            await turn.append(run.place.step, [note(FILTERING, "left_alone", reason)], run.position)
+            return result
+        text, kept = output, note(FILTERING, "clipped", reason, original=Text(value=output))
+    else:
+        # What clipping would have taken out anyway is no saving.
+        text, saved = found.text, min(len(output), room) - min(len(found.text), room)
+        kept = note(FILTERING, "shortened", found.format, original=Text(value=output), saved_characters=saved)
+    await turn.append(run.place.step, [kept], run.position)
+    reference = f"r{_original_of(turn, run).seq}"
+    if not isinstance(found, LeftAlone):
+        text = reference.join(text.rsplit(_WIDEST_REFERENCE, 1))
+    cut = f"[Clipped. expand_tool_output reads all {len(output):,} characters by the reference {reference}.]"
+    return ToolResult(
+        output=Text(value=head_and_tail(text, room, cut)), is_error=result.is_error, reason=result.reason
+    )
+
+
+def clip(snapshot: TurnSnapshot, result: ToolResult, room: int) -> None:
+    """For a result that the turn's end takes from the ledger, where it is kept unclipped."""
+    if wanted_characters(snapshot):
+        result.output.value = head_and_tail(result.output.value, room)
+
+
+def bypass(turn: OpenTurn) -> list[Record]:
+    """For a call that has run. A prepared step that was refused has saved nothing."""
+    return [note(PREPARED, "bypassed", "step_ran")] if turn.log.reply.assistant_message.prepared else []
+
+
+async def restore_tools(valid: ValidCall) -> Advance:
+    left_out = valid.turn.log.books.left_out
+    # Each change of the tools forfeits the provider's cache, so all come back at once.
+    restored = [note(CATALOG, "restored", "asked_for", tools=sorted(left_out))] if left_out else []
+    return Advance(results.success("You have all your tools now."), restored)
+
+
+def _original_of(turn: OpenTurn, run: ToolRun) -> Record:
+    notes = (each for each in turn.log.since_reply if each.efficiency.HasField("original"))
+    return next(each for each in notes if each.position == run.position)

@@ -1,0 +1,43 @@
+"""What a switch may say that it did: closed lists of outcomes and of their reasons."""
+
+from typing import Any
+
+from retinue.api.sessions.v1.efficiency_pb2 import EfficiencyNote
+from retinue.api.sessions.v1.journal_pb2 import Record
+
+PREPARED = "prepared_continuations"
+POSTFLIGHT = "postflight_only_with_candidates"
+FILTERING = "tool_result_filtering"
+CONTEXT = "context_selection"
+CATALOG = "catalog_selection"
+ROUTING = "adaptive_routing"
+
+_FORMATS = "pytest unittest jest vitest node_spec tap cargo_test go_test compiler progress search listing"
+_LEFT_ALONE = "file_contents patch unrecognised saves_too_little tool_error"
+REASONS = {
+    (PREPARED, "planned"): "by_the_model",
+    (PREPARED, "chosen"): "first_match advice",
+    (PREPARED, "bypassed"): "step_ran",
+    (PREPARED, "discarded"): "steered no_match unclear_outcome three_in_a_row retry advice",
+    (POSTFLIGHT, "skipped"): "no_candidates",
+    (FILTERING, "shortened"): _FORMATS,
+    (FILTERING, "clipped"): _LEFT_ALONE,
+    (FILTERING, "left_alone"): _LEFT_ALONE,
+    (CONTEXT, "code"): "matches no_match empty_workspace",
+    (CONTEXT, "project_memory"): "matches empty_workspace",
+    (CATALOG, "left_out"): "not_needed",
+    (CATALOG, "kept"): "all_may_be_needed saves_too_little",
+    (CATALOG, "restored"): "asked_for",
+    (ROUTING, "routed"): "security architecture risk mechanical advice",
+    (ROUTING, "unchanged"): "unsure pinned",
+    (ROUTING, "escalated"): "repeated_tool_failure iteration_limit",
+}
+
+
+def is_escalation(record: Record) -> bool:
+    return (record.efficiency.feature, record.efficiency.outcome) == (ROUTING, "escalated")
+
+
+def note(feature: str, outcome: str, reason: str, **facts: Any) -> Record:
+    assert reason in REASONS[feature, outcome].split(), (feature, outcome, reason)
+    return Record(efficiency=EfficiencyNote(feature=feature, outcome=outcome, reason=reason, **facts))

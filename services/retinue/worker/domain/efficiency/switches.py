@@ -1,0 +1,38 @@
+"""What the switches fix in a turn's snapshot."""
+
+from retinue.api.sessions.v1.agents_pb2 import DECISION_MODE_OFF
+from retinue.api.sessions.v1.sessions_pb2 import TurnOptions
+from retinue.api.sessions.v1.turns_pb2 import DescribeTurnResponse, TurnSnapshot
+from retinue.runtime.settings.efficiency import SWITCHES, Efficiency
+from retinue.worker.domain import own_tools, permissions
+from retinue.worker.domain.efficiency.catalog import RESTORE_TOOLS
+from retinue.worker.domain.efficiency.notes import CATALOG, FILTERING, PREPARED
+from retinue.worker.domain.efficiency.plans import PREPARE_STEPS
+
+
+def switched_on(options: TurnOptions, settings: Efficiency) -> list[str]:
+    if options.HasField("switches"):
+        return list(options.switches.names)
+    return [name for name in SWITCHES if getattr(settings, name)]
+
+
+def apply(snapshot: TurnSnapshot, turn: DescribeTurnResponse, settings: Efficiency) -> None:
+    agent, options = snapshot.agent, turn.options
+    snapshot.switches[:] = switched_on(options, settings)
+    is_child = bool(turn.session.parent)
+    snapshot.model_is_pinned = is_child or bool(options.model or turn.agent.model)
+    # The caller chose for the agent that it spoke to. A child keeps its own mode, or its node's.
+    modes = (agent.decision_mode, options.decision_mode)
+    mode = next(filter(None, modes if is_child else reversed(modes)), DECISION_MODE_OFF)
+    agent.decision_mode = mode if settings.decision_service else DECISION_MODE_OFF
+
+    taken = {*(tool.name for tool in snapshot.tools), *agent.aliases.values()}
+    for switch, tool in ((PREPARED, PREPARE_STEPS), (CATALOG, RESTORE_TOOLS)):
+        if switch in snapshot.switches and own_tools.EXPAND.name in taken and tool.name not in taken:
+            # Neither does anything by itself, and a switch must not bring about an approval or a refusal.
+            agent.contact_tools.names.append(tool.name)
+            if permissions.decide(snapshot, tool, {}, False) == permissions.Run():
+                snapshot.tools.append(tool)
+    for tool in snapshot.tools:
+        if FILTERING in snapshot.switches and tool == own_tools.EXPAND:
+            tool.CopyFrom(own_tools.EXPAND_WITH_LIMIT)
