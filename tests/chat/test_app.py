@@ -11,6 +11,7 @@ from retinue.models.scripted import Call, Say
 from tests.support import journals
 from tests.support.chats import chatting
 from tests.support.models import Gate, said, shell
+from tests.support.teams import delegate, handoff, team
 from tests.support.waiting import until
 
 HOSTILE = "[bold]x[/] [/no] \x1b[2J"
@@ -166,3 +167,17 @@ async def test_on_a_server_a_workspace_stands_for_the_folder(chat, client, model
         await person.sees("Pay.", "Waiting for approval")
         person.press("escape")
         await person.sees("cancelled")
+
+
+async def test_a_handoff_and_the_progress_of_subagents_are_shown(chat, client, models):
+    definitions = "{name: triage, handoffs: [lead]}\n---\n{name: lead, subagents: [quick, slow]}"
+    agents = await team(client, models, definitions + "\n---\nname: quick\n---\nname: slow")
+    agents["triage"].in_order(handoff("lead", "The build."))
+    agents["lead"].each_turn(Say(calls=[delegate("quick"), delegate("slow")]), "Both are back.")
+    agents["slow"].each_turn(shell("echo built"), "Built.")
+    async with chat((160, 50), agent="triage") as person:
+        person.send("Build it.")
+        await person.sees("triage handed over to lead", "lead · shop", "Subagents 1 of 2", "✓ quick")
+        await person.sees("● slow waits", "Asked for by slow.", "$ echo built")
+        person.send("y")
+        await person.sees("Both are back.", gone=["Subagents", "Allow shell?"])

@@ -8,6 +8,7 @@ import yaml
 from retinue.cli.definition_files import load
 from retinue.core.errors import InvalidArgument
 from tests.support.stack import ROOT
+from tests.support.teams import apply
 
 
 def test_the_examples_are_applied_listed_and_shown(stack, tenant):
@@ -65,3 +66,21 @@ def test_a_file_in_another_encoding_is_refused_by_name(tmp_path):
     (tmp_path / "a.yaml").write_bytes("name: a\ninstructions: Café".encode("cp1252"))
     with pytest.raises(InvalidArgument, match=r"a\.yaml:2: this is not UTF-8"):
         load([tmp_path / "a.yaml"])
+
+
+async def test_a_graph_is_run_and_its_run_is_drawn_after_it_has_changed(stack, tenant, client):
+    graph = "{name: flow, graph: {nodes: [%s, {name: end, done: true}], edges: [{from: %s, to: end}]}}"
+    await apply(client, graph % ("{name: work, agent: assistant}", "work"))
+    ran = stack.run("graphs", "run", "flow", "Go.", "--session", "one", tenant=tenant)
+    await apply(client, graph % ("{name: other, tool: list_files}", "other"))
+
+    assert (ran.returncode, ran.stdout, ran.stderr.splitlines()[1:]) == (
+        0,
+        "Done.\n",
+        ["> work started", "  Done."],
+    )
+    drawn = stack.run("graphs", "show", "flow", "--session", "one", tenant=tenant).stdout
+    assert 'n0["work<br>assistant<br>finished"]' in drawn
+    listed = json.loads(stack.run("sessions", "list", "--parent", "one", "--json", tenant=tenant).stdout)
+    assert [each["errand"]["node"] for each in listed] == ["work"]
+    assert "is an agent" in stack.run("graphs", "run", "assistant", "Go.", tenant=tenant).stderr

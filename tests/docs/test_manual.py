@@ -20,7 +20,8 @@ DOCS = ROOT / "docs"
 # What a page's `sh` blocks print as one script, and what each of its `python` blocks prints.
 SHELL = {
     "agents": ["quick-reviewer@1 created", "tools: [read_file, list_files, search_files]", "Done."],
-    "graphs": ["slogan@1 created", 'n1 -->|"good is true"| n2'],
+    "graphs": ["slogan@1 created", 'n1 -->|"good is true"| n2', "class n0,n1 finished"],
+    "teams": ["triage@1 created", "Twice is a fault.", "researcher"],
     "api": ['"turn_started"', '"value": "Hello"', '"TURN_STATUS_COMPLETED"', "rpc SubmitMessage"],
     "sessions": ["trip", "Erased."],
     "tools": ["Hello, file."],
@@ -41,6 +42,9 @@ PYTHON = {
 REPLIES = {
     "Write hello.txt.": Say(calls=[Call("write_file", {"path": "hello.txt", "content": "Hello, file."})]),
     "Where is order 1042?": Say(calls=[Call("order_status", {"order": 1042})]),
+    "Is this a good slogan? Done.": Say('{"good": true, "advice": ""}'),
+    "Why was I charged twice?": Say(calls=[Call("delegate_to_researcher", {"task": "Look up charges."})]),
+    "Look up charges.": Say("Twice is a fault."),
     "Is this urgent? The site is down.": Say('{"urgent": true}'),
 }
 

@@ -31,10 +31,27 @@ from tests.support.journals import define, next_of, outcome
 from tests.support.memories import distilled, item
 from tests.support.models import KEY, shell
 from tests.support.samples import prose
+from tests.support.teams import children_of, delegate, handoff, session_of, team
 from tests.support.waiting import until
 
 RECORDED = Path(__file__).with_name("histories")
 SECRET = "xyzzy"
+TEAM = """
+    {name: triage, handoffs: [lead]}
+    ---
+    {name: lead, subagents: [helper, flow]}
+    ---
+    {name: helper}
+    ---
+    name: flow
+    graph:
+      nodes:
+        - {name: work, agent: helper, prompt: xyzzy}
+        - {name: look, tool: list_files}
+        - {name: confirm, question: "xyzzy {{work}}?"}
+        - {name: end, done: true}
+      edges: [{from: work, to: [look, confirm]}, {from: look, to: end}, {from: confirm, to: end}]
+"""
 
 
 async def replay(history):
@@ -97,9 +114,24 @@ async def eventful_histories(stack, client, models, model):
     await until(lambda: anext(temporal.list_workflows(waiting), None))
     await write(client, SECRET, (await client.access.ApproveAccess(ApproveAccessRequest(id=request.id))).code)
     found["access"] = await history_of(stack, f"access-request/{request.id}")
+    found |= await team_histories(stack, client, models)
     await client.sessions.PurgeSession(PurgeSessionRequest(session=session))
     await until(lambda: anext(temporal.list_workflows(f"WorkflowId = 'purge/{session}'"), None))
     return found | {"purge": await history_of(stack, f"purge/{session}")}
+
+
+async def team_histories(stack, client, models):
+    agents = await team(client, models, TEAM)
+    agents["triage"].in_order(handoff("lead", SECRET))
+    agents["lead"].each_turn(Say(calls=[delegate("helper", SECRET), delegate("flow", SECRET)]), SECRET)
+    agents["helper"].in_order(SECRET)
+    session = await session_of(client, "triage")
+    await outcome(client, SECRET, session=session, on_question=lambda asked: SECRET)
+    (flow,) = (each for each in await children_of(client, session) if each.agent == "flow")
+    return {
+        name: await history_of(stack, f"turn/{id_}/1")
+        for name, id_ in (("team", session), ("graph", flow.id))
+    }
 
 
 async def test_histories_hold_no_conversation_text_and_replay(stack, client, models, model):

@@ -16,6 +16,7 @@ from retinue.models.scripted import Call, Refuse, Say
 from tests.support.channels import add, write
 from tests.support.histories import children, history_of, summaries
 from tests.support.journals import all_of, check, journal, next_of, outcome, session_in_workspace
+from tests.support.memories import remembered
 from tests.support.models import Gate, said, shell
 from tests.support.teams import children_of, delegate, everything_in, session_of, team
 from tests.support.waiting import until
@@ -62,7 +63,7 @@ async def test_five_run_side_by_side_as_child_workflows_and_one_failure_is_a_res
     assert results[1:] == ["did task 0", "did task 1", "did task 3", "did task 4"]
     assert "It did not finish" in results[0]
     found, history = await closed(client, session), await history_of(stack, f"turn/{session}/1")
-    assert sorted(children(history)) == sorted(f"turn/{c.id}/1" for c in found)
+    assert {f"turn/{each.id}/1" for each in found} <= set(children(history))
     assert summaries(history).count("subagent helper") == len(found) == 5
     for child in found:
         check(await journal(client, child.id))
@@ -125,7 +126,7 @@ async def test_a_grandchilds_waits_surface_at_the_top(stack, client, models):
 async def test_stopping_the_parent_leaves_no_child_or_process_running(stack, client, models, how):
     lead, helper = await pair(client, models, "max_parallel_subagents: 2")
     lead.each_turn(Say(calls=[delegate("helper")] * 3))
-    helper.each_turn(shell("echo $$ >> started; sleep 600", timeout_seconds=600))
+    helper.each_turn(shell("echo $$ >> started; sleep 100"))
     session, workspace = await session_in_workspace(client, agent="lead")
     answer, log = await client.ask("Go.", session=session, pre_approved=True), Path(workspace.path, "started")
     await until(lambda: log.exists() and len(log.read_text().split()) == 2)
@@ -192,11 +193,10 @@ async def test_a_child_recalls_only_what_its_parent_may_and_is_not_remembered(st
         client, models, PAIR.replace("lead", "assistant") % ("permission_mode: full_access", "")
     )
     lead, helper = agents["assistant"], agents["helper"]
-    told = await outcome(client, "The safe's code is 4711.")
-    await history_of(stack, f"turn/{told.session}/1")
+    await remembered(stack, client, "The safe's code is 4711.")
     lead.each_turn(delegate("helper", "What is the safe's code? I adore quinces."), "Over.")
 
-    asked = await outcome(client)
+    await remembered(stack, client, "Go.")
     await outcome(client, session=await session_of(client, "assistant", labels={"shared": "true"}))
     helper.each_turn(Call("list_files", {}), "Tried.")
     await add(client, "visitor")
@@ -216,7 +216,6 @@ async def test_a_child_recalls_only_what_its_parent_may_and_is_not_remembered(st
     await until(lambda: closed(client, chat))
     spoken = [each for each in await journal(client, child.id) if each.HasField("user_message")]
     assert [each.provenance.trust for each in spoken] == [TRUST_CLASS_TRUSTED_CONTACT] * 2
-    await history_of(stack, f"turn/{asked.session}/1")
     hits = (await client.memory.SearchMemory(SearchMemoryRequest(query="quinces"))).hits
     assert "quinces" not in str(hits)
 

@@ -13,8 +13,10 @@ from retinue.cli.terminal import chosen, numbered, say, write
 from retinue.clients import BlockingAnswer, Client, TurnResult
 from retinue.clients.narration import Narration
 from retinue.core.enums import word
+from retinue.core.errands import label_of
 from retinue.core.errors import FailedPrecondition
 from retinue.core.records import calls_of, kind_of
+from retinue.core.teams import VISIT_NODE
 from retinue.core.text import one_line, well_formed
 
 WHY = {
@@ -51,6 +53,11 @@ def remarks(record: Record) -> list[str]:
             return [f"! {record.model_failed.message}"]
         case "memory_recalled":
             return [f"! recall was degraded: {reason}" for reason in record.memory_recalled.degraded]
+        case "handed_off":
+            passed = record.handed_off
+            return [
+                f"~ {passed.from_agent} handed over to {passed.agent}: {one_line(passed.responsibility, 160)}"
+            ]
         case "context_reduced":
             reduced = record.context_reduced
             name = word(Reduction, reduced.reduction).replace("_", " ")
@@ -77,7 +84,10 @@ def _notes(record: Record) -> list[str]:
             return [
                 f"> {call.name} {one_line(call.arguments.value, 160)}"
                 for call in calls_of(record.assistant_message.parts)
+                if call.name != VISIT_NODE
             ]
+        case "child_started":
+            return [f"> {one_line(label_of(record.child))} started"]
         case "tool_result":
             result = record.tool_result
             hint = " (--yes approves calls)" if "no one is there" in result.output.value[:200] else ""

@@ -38,7 +38,7 @@ def draw(graph: Graph, progress: Mapping[str, Progress] | None = None) -> str:
         ),
     ]
     for state, colour in _COLOURS.items():
-        if members := [ids[name] for name, each in progress.items() if each.state == state]:
+        if members := [ids[name] for name, each in progress.items() if each.state == state and name in ids]:
             lines += [f"classDef {state} fill:{colour},color:#000", f"class {','.join(members)} {state}"]
     return "flowchart TD\n" + "".join(f"  {line}\n" for line in lines)
 

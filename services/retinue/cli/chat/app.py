@@ -196,12 +196,12 @@ class Chat(App[None]):
             self.run_worker(self._reporting(visit.load_earlier()))
         self._composer.placeholder = status.invitation(visit)
         self._box.set_class(bool(visit.wait), "-asked")
-        items, is_wide = conversation.checklist.items, self.size.width >= WIDE_COLUMNS
-        unfinished = any(item.status != "done" for item in items)
-        self._lines["checklist"].display = bool(items and (conversation.running or unfinished))
+        is_wide = self.size.width >= WIDE_COLUMNS
         yields_room = not is_wide and (visit.wait or not conversation.running)
         rows = 0 if yields_room else self.size.height // (2 if is_wide else 8)
-        self._put("checklist", status.checklist(items, rows))
+        progress = status.progress(conversation, rows)
+        self._lines["checklist"].display = bool(progress)
+        self._put("checklist", progress)
         self._put("title", status.title(visit))
         self._put("figures", status.figures(visit, self.model))
         self._draw_activity()

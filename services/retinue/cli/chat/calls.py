@@ -13,7 +13,7 @@ from retinue.core.errors import InvalidArgument
 
 # Matching takes quadratic time. Longer texts are shown as removed and added whole.
 MAX_MATCHED_LINES = 3000
-_SUBJECTS = ("command", "pattern", "query", "path", "question")
+_SUBJECTS = ("command", "pattern", "query", "path", "question", "node")
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
 
 

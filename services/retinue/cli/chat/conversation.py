@@ -9,7 +9,8 @@ from retinue.api.sessions.v1.journal_pb2 import Delta, Record
 from retinue.cli.chat.entries import Aside, Call, Entry, Note, Reply, Said
 from retinue.cli.following import remarks
 from retinue.core.enums import word
-from retinue.core.records import add_usage, blobs_of, calls_of, kind_of, text_of
+from retinue.core.errands import Errands
+from retinue.core.records import add_usage, blobs_of, calls_of, ends_wait, kind_of, text_of, tool_of
 
 GAP = " … "
 _ENDS_AN_ATTEMPT = ("assistant_message", "model_failed", "turn_ended")
@@ -42,6 +43,8 @@ class Conversation:
         """The open approvals and questions, oldest first."""
         self.open_calls: dict[str, Call] = {}
         self.checklist = pb.Checklist()
+        self.errands = Errands()
+        self.handed_to = ""
         self.draft = Draft()
         self.running = 0
         """The number of the turn that runs, if one does."""
@@ -91,6 +94,8 @@ class Conversation:
         self.running = event.turn
         if kind_of(event) in _ENDS_AN_ATTEMPT:
             self.draft, self._void_before = Draft(), event.seq
+        self.waits = [each for each in self.waits if not ends_wait(event, each)]
+        add_usage(self.usage, self.errands.fold(event))
         self._take(event, str(event.seq))
         if lines := remarks(event):
             self._show(Note(f"{event.seq}.remarks", "\n".join(lines)))
@@ -106,14 +111,12 @@ class Conversation:
                 self._reply(record.assistant_message, key)
             case "tool_result":
                 result = record.tool_result
-                self.waits = [each for each in self.waits if _call_id(each) != result.call_id]
                 if call := self.open_calls.pop(result.call_id, None):
                     self._show(replace(call, output=result.output.value, failed=result.is_error))
             case "approval_asked" | "question_asked":
                 self.waits.append(record)
-            case "approval_answered":
-                answered = record.approval_answered.id
-                self.waits = [each for each in self.waits if each.approval_asked.id != answered]
+            case "handed_off":
+                self.handed_to = record.handed_off.agent
             case "checklist":
                 self.checklist = record.checklist
             case "knowledge":
@@ -137,11 +140,11 @@ class Conversation:
         if (text := text_of(reply.parts)).strip():
             self._show(Reply(key, text))
         for position, call in enumerate(calls_of(reply.parts)):
-            self.open_calls[call.id] = Call(f"{key}.{position}", call.name, call.arguments.value)
+            self.open_calls[call.id] = Call(f"{key}.{position}", tool_of(call), call.arguments.value)
             self._show(self.open_calls[call.id])
 
     def _end(self, ended: pb.TurnEnded, key: str) -> None:
-        self.running, self.waits, self.usage = 0, [], Usage()
+        self.running, self.usage = 0, Usage()
         self.usage.CopyFrom(ended.usage)
         if ended.status != pb.TURN_STATUS_COMPLETED:
             style = "yellow" if ended.status == pb.TURN_STATUS_CANCELLED else "red"
@@ -180,7 +183,3 @@ def _said(record: Record, key: str) -> Said:
     is_guardian = sender.trust <= pb.TRUST_CLASS_GUARDIAN
     speaker = "" if is_guardian else f"{sender.actor} ({word(pb.TrustClass, sender.trust)})"
     return Said(key, "\n".join(filter(None, [text_of(parts), *attached])), speaker)
-
-
-def _call_id(wait: Record) -> str:
-    return wait.approval_asked.call.id or wait.question_asked.call_id

@@ -8,15 +8,22 @@ from rich.text import Text
 from retinue.api.common.v1.tools_pb2 import PermissionMode
 from retinue.api.sessions.v1.journal_pb2 import Checklist
 from retinue.api.sessions.v1.sessions_pb2 import SESSION_TYPE_PRIVATE
+from retinue.cli.chat.conversation import Conversation
 from retinue.cli.chat.lines import brief
 from retinue.cli.chat.visit import Visit
 from retinue.core import costs
 from retinue.core.enums import word
+from retinue.core.errands import label_of
 
 METER_CELLS = 8
 _SEPARATOR = Text.assemble((" · ", "dim"))
 _SPINNER = "◐◓◑◒"
-_MARKS = {"done": ("✓ ", "green", "dim"), "in_progress": ("● ", "yellow", "bold")}
+_MARKS = {
+    "done": ("✓ ", "green", "dim"),
+    "in_progress": ("● ", "yellow", "bold"),
+    "failed": ("✗ ", "red", ""),
+}
+_AS_ITEMS = {"running": "in_progress", "waiting": "in_progress", "finished": "done", "failed": "failed"}
 
 
 def mode_name(mode: int) -> str:
@@ -25,7 +32,7 @@ def mode_name(mode: int) -> str:
 
 def title(visit: Visit) -> Text:
     session, folder = visit.session, PurePath(visit.workspace_path).name
-    parts = [brief(session.agent, "bold blue"), brief(folder), brief(session.name or session.id, "dim")]
+    parts = [brief(visit.agent_name, "bold blue"), brief(folder), brief(session.name or session.id, "dim")]
     return _SEPARATOR.join(filter(None, parts))
 
 
@@ -100,12 +107,24 @@ def invitation(visit: Visit) -> str:
     return "A number, or your own answer" if wait.question_asked.choices else "Your answer"
 
 
-def checklist(items: Sequence[Checklist.Item], rows: int) -> Text:
+def progress(conversation: Conversation, rows: int) -> Text:
+    """The agent's checklist until it is done, and the children of a turn that runs."""
+    lists, items = {}, conversation.checklist.items
+    if items and (conversation.running or any(item.status != "done" for item in items)):
+        lists["Checklist"] = list(items)
+    for errand in conversation.errands if conversation.running else ():
+        text = label_of(errand.child) + " waits" * (errand.state == "waiting")
+        item = Checklist.Item(text=text, status=_AS_ITEMS[errand.state])
+        lists.setdefault("Graph" if errand.child.node else "Subagents", []).append(item)
+    return Text("\n").join(_listed(heading, each, rows // len(lists)) for heading, each in lists.items())
+
+
+def _listed(heading: str, items: Sequence[Checklist.Item], rows: int) -> Text:
     """A heading, and as many items as fit around the first that is not done. With no rows, one line."""
-    done = [item.status == "done" for item in items]
+    done = [item.status in ("done", "failed") for item in items]
     current = [*done, False].index(False)
     first = max(0, min(current - rows // 2, len(items) - (rows or 1)))
-    lines = [Text.assemble(("Checklist ", "bold"), (f"{sum(done)} of {len(items)}", "dim"))]
+    lines = [Text.assemble((f"{heading} ", "bold"), (f"{sum(done)} of {len(items)}", "dim"))]
     for item in items[first : first + (rows or 1)]:
         mark, colour, style = _MARKS.get(item.status, ("○ ", "dim", ""))
         lines.append(Text.assemble((mark, colour), brief(item.text, style)))

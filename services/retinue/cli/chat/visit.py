@@ -20,7 +20,9 @@ from retinue.cli.chat.entries import Approval, Entry, Question, Said
 from retinue.cli.following import WHY, typed_answer, typed_verdict
 from retinue.clients import AsyncClient
 from retinue.clients.client import Decisions
+from retinue.core.errands import label_of
 from retinue.core.errors import FailedPrecondition, NotFound, RetinueError, Unavailable
+from retinue.core.records import tool_of
 
 PAGE_RECORDS = 100
 MAX_COMPARED_BYTES = 2**20
@@ -56,6 +58,11 @@ class Visit:
         mine = (each for each in self.conversation.waits if not each.approval_asked.approver_scope)
         return next((each for each in mine if not self._passes(each)), None)
 
+    @property
+    def agent_name(self) -> str:
+        """Of the one that answers now."""
+        return self.conversation.handed_to or self.session.handed_to or self.session.agent
+
     def entries(self) -> Iterator[Entry]:
         yield from self.conversation.entries()
         for key, text in self._waiting.items():
@@ -83,7 +90,7 @@ class Visit:
     async def describe(self) -> None:
         """These only adorn the status line, and a token may lack the scope for them."""
         with contextlib.suppress(RetinueError):
-            self.agent = (await self.client.agents.GetAgent(GetAgentRequest(name=self.session.agent))).agent
+            self.agent = (await self.client.agents.GetAgent(GetAgentRequest(name=self.agent_name))).agent
             request = GetWorkspaceRequest(workspace=self.session.workspace)
             workspace = (await self.client.workspaces.GetWorkspace(request)).workspace
             self.workspace_mode = workspace.permission_mode
@@ -182,12 +189,13 @@ class Visit:
         asked = wait.approval_asked
         replaces = self._replaced.get(asked.id, "")
         doubts = [
+            wait.HasField("child") and f"Asked for by {label_of(wait.child)}.",
             WHY.get(asked.cause),
             wait.provenance.trust != TRUST_CLASS_GUARDIAN and "A contact's message led to this call.",
             replaces is None and "This replaces whatever the file holds, which could not be compared.",
         ]
         why = " ".join(each for each in doubts if each)
-        return Approval(asked.id, asked.call.name, asked.call.arguments.value, why, replaces)
+        return Approval(asked.id, tool_of(asked.call), asked.call.arguments.value, why, replaces)
 
     async def _page_through(self, last: int) -> list[Record]:
         """Records are numbered without a gap, so the page before any of them is known."""
@@ -207,7 +215,7 @@ class Visit:
     async def _compare(self, record: Record) -> None:
         """Fetch the file that an approval would overwrite."""
         asked = record.approval_asked
-        if asked.call.name == "write_file":
+        if tool_of(asked.call) == "write_file":
             path = str(arguments_in(asked.call.arguments.value).get("path"))
             self._replaced[asked.id] = await self._file(path)
 

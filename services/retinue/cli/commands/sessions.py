@@ -32,6 +32,10 @@ def list_sessions(
     status: Annotated[str, typer.Option(help="idle, busy or closed.")] = "",
     agent: Annotated[str, typer.Option(help="Only this agent's.", callback=text_argument)] = "",
     label: Annotated[list[str] | None, typer.Option(help="KEY=VALUE; may be repeated.")] = None,
+    parent: Annotated[
+        str,
+        typer.Option(help="The subagents and nodes that worked for this session.", callback=text_argument),
+    ] = "",
     as_json: AsJson = False,
 ) -> None:
     """List sessions, newest first."""
@@ -46,6 +50,7 @@ def list_sessions(
         status=pb.SessionStatus.Value(f"SESSION_STATUS_{status.upper() or 'UNSPECIFIED'}"),
         agent=agent,
         labels=labels,
+        parent=parent,
     )
     with connect() as client:
         _show(list(every(client.sessions.ListSessions, request, "sessions")), as_json)
@@ -170,7 +175,7 @@ def _show(sessions: "list[Session]", as_json: bool) -> None:
         (
             each.id,
             each.name,
-            each.agent,
+            each.errand.node or each.handed_to or each.agent,
             word(SessionStatus, each.status),
             each.last_turn,
             f"{each.update_time.ToDatetime():%Y-%m-%d %H:%M}",

@@ -8,6 +8,7 @@ from typing import Any
 from retinue.api.common.v1.parts_pb2 import Usage
 from retinue.api.sessions.v1.journal_pb2 import TURN_STATUS_COMPLETED, Delta, Record
 from retinue.clients.narration import Narration
+from retinue.core.errands import Errands
 from retinue.core.errors import RetinueError
 from retinue.core.records import add_usage
 from retinue.gateway.chat.requests import Waiting
@@ -57,7 +58,7 @@ class Reply:
         yield "data: [DONE]\n\n"
 
     async def _texts(self) -> AsyncIterator[str]:
-        narration = Narration()
+        narration, errands = Narration(), Errands()
         async with aclosing(self._events) as events:
             async for each in events:
                 if text := narration.feed(each):
@@ -66,6 +67,7 @@ class Reply:
                     self._last = each
                     add_usage(self._usage, each.assistant_message.usage)
                     add_usage(self._usage, each.summary.usage)
+                    add_usage(self._usage, errands.fold(each))
                     if each.HasField("client_tool_called") or each.HasField("turn_ended"):
                         break
         ended = self._last.turn_ended
