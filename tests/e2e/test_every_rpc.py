@@ -74,6 +74,8 @@ KEYED_BY_TENANT = {
     "ListTools",
     "SurveyWorkspace",
     "SelectCode",
+    # Its answer is the outcome `not_found`.
+    "MessageChild",
     "RecordUsage",
 }
 

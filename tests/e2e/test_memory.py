@@ -17,7 +17,7 @@ from tests.memory.keeper import Keeper, claim, statements
 from tests.support import channels
 from tests.support.histories import history_of
 from tests.support.journals import all_of, define, next_of, outcome, session_in_workspace
-from tests.support.memories import block, distilled, item, known_id, remembered
+from tests.support.memories import block, distilled, item, known_id, remembered, until_remembered
 from tests.support.models import Gate, shell
 from tests.support.waiting import until
 
@@ -163,8 +163,7 @@ async def test_planted_facts_reach_no_request_or_search_that_may_not_have_them(
         await channels.add(client, user)
         session = (await channels.write(client, user, text)).session
         await until(lambda: all_of(client, session, "turn_ended"))
-        for workflow in ("turn", "remember"):
-            await history_of(stack, f"{workflow}/{session}/1")
+        await until_remembered(stack, session, 1)
 
     model.distiller = stranger.distiller = gullible
     async with stack.client(f"{tenant}-2") as other:

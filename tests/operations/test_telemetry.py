@@ -81,6 +81,7 @@ def stack(tmp_path_factory, models, collector):
     own, (health, metrics) = authority.issue("retinue"), (f"127.0.0.1:{port}" for port in free_ports(2))
     config = {
         "server": {"health_listen": health, "calls_per_second": 5, "call_burst": BURST, "drain_seconds": 30},
+        "prices": {models.default.name: {"input": 1, "output": 2}},
         "telemetry": {"otlp_endpoint": collector.url, "metrics_listen": metrics},
         "tls": {name: str(getattr(own, name)) for name in ("authority", "certificate", "key")}
         | {"mutual": True},
@@ -167,7 +168,7 @@ async def test_one_trace_runs_from_the_caller_to_sql_and_the_model_and_holds_no_
         (*turn, "execute_tool shell", "RunCall"),
         (*turn, "execute_tool shell", "AppendRecords"),
         (*turn, "end-turn", "EndTurn", "DELETE"),
-        (*turn, "remember", "keep-turn", "RememberTurn"),
+        (*turn, "keep-turn", "RememberTurn"),
     }
     spans = sorted(collector.spans(caller.trace), key=lambda span: span.start_time_unix_nano)
     refused, *replies = [attributes(span) for span in spans if span.name == chat][:3]
@@ -283,12 +284,13 @@ def total(samples, name, **labels):
 
 
 @pytest.fixture
-async def busy(stack, client, http, model):
+async def busy(stack, client, http, models, model):
     """The metrics before, and in the middle of, a little of everything."""
     await define(client, model, limits=Limits(input_tokens=8000))
     before, gate = await scrape(stack), Gate()
     model.in_order(Say("Writing.", [shell("touch a")]), "Done.")
     first = await outcome(client, session="s", pre_approved=True)
+    await outcome(client, model=models.default.name)
     await outcome(client, prose(50_000), session="s")
     model.in_order(gate.then("Done."))
     answers = [await client.ask("Go.", session="held") for _ in range(3)]
@@ -307,9 +309,9 @@ async def test_every_metric_that_the_dashboard_and_alerts_use_is_emitted(collect
     before, samples, first = busy
     assert total(samples, "turns_running") == 1
     for name, rise in [
-        ("turns_started_total", 3),
-        ("turns_ended_total", 2),
-        ("turn_duration_seconds_count", 2),
+        ("turns_started_total", 4),
+        ("turns_ended_total", 3),
+        ("turn_duration_seconds_count", 3),
         ("commits_total", 1),
     ]:
         assert total(samples, name) - total(before, name) == rise, name

@@ -29,7 +29,11 @@ def block(seen, name):
 async def remembered(stack, client, text, **choices):
     result = await outcome(client, text, **choices)
     assert result.status == "completed", result
-    for child in children(await history_of(stack, f"turn/{result.session}/{result.turn}")):
+    await until_remembered(stack, result.session, result.turn)
+    return result
+
+
+async def until_remembered(stack, session, turn):
+    for child in children(await history_of(stack, f"turn/{session}/{turn}")):
         if child.startswith("remember/"):
             await history_of(stack, child)
-    return result

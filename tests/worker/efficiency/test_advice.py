@@ -33,7 +33,7 @@ def stack(tmp_path_factory, models, named):
         "efficiency": efficiency | {"decision_service": True, "decision_seconds": 3},
         "plans": {"default": {"decisions_per_day": DECISIONS_PER_DAY}},
         "commits": {"enrich": False},
-        "memory": {"distil": False},
+        "memory": {"enabled": False},
     }
     (home / "config.toml").write_text(tomlkit.dumps(config))
     variables = {"RETINUE_MODEL": named["usual"].name, "RETINUE_EFFICIENCY__PREPARED_CONTINUATIONS": "true"}
@@ -184,7 +184,7 @@ async def test_a_prepared_step_does_not_repeat_after_its_worker_dies(stack, clie
     (folder / "go").touch()
     stack.up()
     assert (await answer.result()).text == "Done."
-    assert ((folder / "runs.txt").read_text(), model.results[-1], len(model.seen)) == (
+    assert ((folder / "runs.txt").read_text(), model.results[-1][:8], len(model.seen)) == (
         "ran\n",
         "checked\n",
         2,

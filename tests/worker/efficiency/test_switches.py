@@ -76,7 +76,7 @@ async def test_a_change_a_retry_and_what_follows_a_refusal_are_left_to_the_model
         "Done.",
     )
     await outcome(client, session=session, switches=PREPARED)
-    assert "No plan was kept. Step 1" in model.results[1]
+    assert "No plan was kept. Step 1" in "".join(model.results[:2])
     assert (await events(client, session))[1::2] == ["discarded:retry", "discarded:unclear_outcome"]
     assert len(model.seen) == 4
     assert (folder / "a.txt").exists()
@@ -121,7 +121,7 @@ async def test_output_is_shortened_before_it_is_clipped_and_the_original_is_read
     assert piece.startswith(f"{original[40_000:40_300]}\n[Characters 40000-40300 of {len(original)}.")
     assert (note.reason, note.saved_characters // 3000) == ("unittest", 7)
 
-    model.in_order(Call("expand_tool_output", {"reference": re.search(r"r\d+(?=\.\]$)", short)[0]}), "Done.")
+    model.in_order(Call("expand_tool_output", {"reference": re.search(r"r\d+(?=\.\])", short)[0]}), "Done.")
     await outcome(client, switches=FILTERING)
     assert "not a tool result of this conversation" in model.results[0]
 

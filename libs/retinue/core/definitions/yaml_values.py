@@ -76,11 +76,13 @@ def documents(text: str, budget: Budget) -> Iterator[Value]:
     text = plain_lines(text)
     events = yaml.parse(text, yaml.CSafeLoader)
     try:
+        # Each is held until the next begins, since what follows it may show that it was misread.
+        held: list[Value] = []
         for event in events:
+            if isinstance(event, yaml.DocumentStartEvent | yaml.StreamEndEvent):
+                yield from (value for value in held if not value.is_null)
             if isinstance(event, yaml.DocumentStartEvent):
-                value = _Composer(events, budget).value(next(events), 0)
-                if not value.is_null:
-                    yield value
+                held = [_Composer(events, budget).value(next(events), 0)]
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text) from None
     except yaml.reader.ReaderError as error:

@@ -23,10 +23,10 @@ RECENT = 8
 MAX_IN_PERIOD = 1500
 # A plan is made for each search: only then is a shelf's own index seen to apply.
 _PLANNING = """
-    SELECT set_config('plan_cache_mode', 'force_custom_plan', true), set_config('jit', 'off', true),
-           set_config('max_parallel_workers_per_gather', '0', true),
-           set_config('enable_seqscan', 'off', true),
-           set_config('hnsw.ef_search', '100', true), set_config('hnsw.iterative_scan', 'relaxed_order', true)
+    SELECT set_config(name, value, true) FROM (VALUES
+        ('plan_cache_mode', 'force_custom_plan'), ('jit', 'off'), ('max_parallel_workers_per_gather', '0'),
+        ('enable_seqscan', 'off'), ('hnsw.ef_search', '100'), ('hnsw.iterative_scan', 'relaxed_order')
+    ) AS wanted (name, value)
 """
 _VECTOR = "CAST(:vector AS halfvec)"
 # Of the entry `e`.

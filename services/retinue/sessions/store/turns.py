@@ -112,8 +112,9 @@ async def append(journal: Journal, sent: Sequence[Record]) -> list[Record]:
     turn = await _ADMIT.first(journal.tx, **journal.key, keys=list(by_key), replies_to=replies_to)
     new = [record for key, record in by_key.items() if key not in turn.taken]
     # A summary names no attempt, so it stands or falls with the records that came with it.
+    brings_reply = any(record.HasField("assistant_message") for record in new)
     for record in sent if new else ():
-        _require_latest(turn, record)
+        _require_latest(turn, record, brings_reply)
     for record in new:
         record.provenance.trust = record.provenance.trust or turn.trust
         journal.append(record)
@@ -153,9 +154,9 @@ async def end(journal: Journal, ended: TurnEnded, known: Mapping[int, ToolResult
         journal.append(Record(provenance=Provenance(trust=turn.trust), state_change=StateChange(closed=True)))
 
 
-def _require_latest(turn: AnyRow, record: Record) -> None:
+def _require_latest(turn: AnyRow, record: Record, brings_reply: bool) -> None:
     """Refuse what an attempt writes after a later one has begun, or after the step's reply."""
     for stamped in {"assistant_message", "model_failed", "context_reduced"} & {record.WhichOneof("kind")}:
         is_latest = (record.step, getattr(record, stamped).attempt) == (turn.step, turn.attempt)
-        if not is_latest or (stamped != "assistant_message" and turn.replied_step >= record.step):
+        if not is_latest or (not brings_reply and turn.replied_step >= record.step):
             raise Aborted("a later attempt at this model call has begun", "STALE_ATTEMPT")
