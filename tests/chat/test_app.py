@@ -173,7 +173,7 @@ async def test_a_handoff_and_the_progress_of_subagents_are_shown(chat, client, m
     definitions = "{name: triage, handoffs: [lead]}\n---\n{name: lead, subagents: [quick, slow]}"
     agents = await team(client, models, definitions + "\n---\nname: quick\n---\nname: slow")
     agents["triage"].in_order(handoff("lead", "The build."))
-    agents["lead"].each_turn(Say(calls=[delegate("quick"), delegate("slow")]), "Both are back.")
+    agents["lead"].in_order(Say(calls=[delegate("quick"), delegate("slow")]), "Both are back.")
     agents["slow"].each_turn(shell("echo built"), "Built.")
     async with chat((160, 50), agent="triage") as person:
         person.send("Build it.")

@@ -123,7 +123,7 @@ async def eventful_histories(stack, client, models, model):
 async def team_histories(stack, client, models):
     agents = await team(client, models, TEAM)
     agents["triage"].in_order(handoff("lead", SECRET))
-    agents["lead"].each_turn(Say(calls=[delegate("helper", SECRET), delegate("flow", SECRET)]), SECRET)
+    agents["lead"].in_order(Say(calls=[delegate("helper", SECRET), delegate("flow", SECRET)]), SECRET)
     agents["helper"].in_order(SECRET)
     session = await session_of(client, "triage")
     await outcome(client, SECRET, session=session, on_question=lambda asked: SECRET)

@@ -81,7 +81,7 @@ def stack(tmp_path_factory, models, collector):
     own, (health, metrics) = authority.issue("retinue"), (f"127.0.0.1:{port}" for port in free_ports(2))
     config = {
         "server": {"health_listen": health, "calls_per_second": 5, "call_burst": BURST, "drain_seconds": 30},
-        "prices": {models.default.name: {"input": 1, "output": 2}},
+        "prices": {"openai:default": {"input": 1, "output": 2}},
         "telemetry": {"otlp_endpoint": collector.url, "metrics_listen": metrics},
         "tls": {name: str(getattr(own, name)) for name in ("authority", "certificate", "key")}
         | {"mutual": True},
@@ -160,7 +160,7 @@ async def test_one_trace_runs_from_the_caller_to_sql_and_the_model_and_holds_no_
         answer = await client.ask(f"I like {SECRET}", session=SECRET, pre_approved=True)
         result = await answer.result()
     chat, turn = f"chat {model.wire_name}", ("SubmitMessage", "start-turn", "invoke_agent assistant")
-    found = await lineages(collector, caller, "write-note", "keep-turn")
+    found = await lineages(collector, caller, "write-note", "RememberTurn")
     assert found >= {
         ("SubmitMessage", "INSERT"),
         (*turn, "call-model", chat),
@@ -168,8 +168,9 @@ async def test_one_trace_runs_from_the_caller_to_sql_and_the_model_and_holds_no_
         (*turn, "execute_tool shell", "RunCall"),
         (*turn, "execute_tool shell", "AppendRecords"),
         (*turn, "end-turn", "EndTurn", "DELETE"),
-        (*turn, "keep-turn", "RememberTurn"),
     }
+    # In the turn's own workflow or, if that was slow, in its child.
+    assert found & {(*turn, *child, "keep-turn", "RememberTurn") for child in ((), ("remember",))}
     spans = sorted(collector.spans(caller.trace), key=lambda span: span.start_time_unix_nano)
     refused, *replies = [attributes(span) for span in spans if span.name == chat][:3]
     assert (refused["error.type"], refused["gen_ai.provider.name"]) == ("server_error", "openai")
@@ -284,13 +285,13 @@ def total(samples, name, **labels):
 
 
 @pytest.fixture
-async def busy(stack, client, http, models, model):
+async def busy(stack, client, http, model):
     """The metrics before, and in the middle of, a little of everything."""
     await define(client, model, limits=Limits(input_tokens=8000))
     before, gate = await scrape(stack), Gate()
     model.in_order(Say("Writing.", [shell("touch a")]), "Done.")
     first = await outcome(client, session="s", pre_approved=True)
-    await outcome(client, model=models.default.name)
+    await outcome(client, model="openai:default")
     await outcome(client, prose(50_000), session="s")
     model.in_order(gate.then("Done."))
     answers = [await client.ask("Go.", session="held") for _ in range(3)]

@@ -210,6 +210,7 @@ async def test_a_child_recalls_only_what_its_parent_may_and_is_not_remembered(st
         (False, False),
     ]
     (child,) = await children_of(client, chat)
+    helper.in_order("Tried.")
     sent = pb.MessageChildRequest(session=child.id, text="Run it.")
     assert (await client.sessions.MessageChild(sent)).outcome == "delivered"
     await client.approvals.ResolveApproval(ResolveApprovalRequest(id=approval.id))

@@ -71,7 +71,7 @@ async def test_a_change_a_retry_and_what_follows_a_refusal_are_left_to_the_model
     session, folder = await session_with(client, LETTERS)
     model.in_order(
         with_plan(read("a.txt"), ("always", shell("rm a.txt"))),
-        with_plan(read("missing.txt"), ("failure", read("./missing.txt"))),
+        with_plan(read("missing.txt"), ("failure", read("missing.txt"))),
         with_plan(shell("true"), ("always", read("b.txt"))),
         "Done.",
     )
