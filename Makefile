@@ -4,6 +4,7 @@ INSTALLED := .venv/installed
 
 .PHONY: demo test test-long lint format protos constraints reference test-install test-cluster test-real-model
 .PHONY: chaos bench bench-load bench-scale bench-context bench-workspace bench-memory bench-chat
+.PHONY: bench-index bench-fairness
 
 demo: $(INSTALLED)  ## Start the stack and show a turn that survives its worker's death.
 	@$(BIN)/python scripts/demo.py
@@ -65,6 +66,12 @@ bench-context: $(INSTALLED)  ## A step's cost against the journal's length, and 
 bench-workspace: $(INSTALLED)  ## What the sandbox adds to a command, and a turn's commit beside plain git.
 	$(BIN)/python -m tests.benchmarks.sandbox
 	$(BIN)/python -m tests.benchmarks.commits
+
+bench-index: $(INSTALLED)  ## Indexing Python's standard library, and refreshing after one edit.
+	$(BIN)/python -m tests.benchmarks.code_index
+
+bench-fairness: $(INSTALLED)  ## One tenant's turn behind another tenant's 500.
+	$(BIN)/python -m tests.benchmarks.fairness
 
 bench-chat: $(INSTALLED)  ## How long the terminal app takes to open a short session and a long one.
 	$(BIN)/python -m tests.benchmarks.chat

@@ -55,6 +55,16 @@ async def test_the_model_the_mode_and_approving_all_govern_the_next_turn(chat, m
     models.drop(other)
 
 
+async def test_decisions_shows_the_quota_and_changes_the_mode(chat):
+    async with chat() as person:
+        person.send("/decisions")
+        await person.sees("Decisions: off, the agent's own mode. Requests today: 0, with no limit.")
+        person.send("/decisions shadow")
+        await person.sees("Decisions: shadow.", "efficiency.decision_service")
+        person.send("/decisions loud")
+        await person.sees("a decision mode is one of")
+
+
 async def test_help_memory_and_explain_open_a_page(chat, client):
     claim = Claim(kind=ITEM_KIND_PREFERENCE, statement="Likes [b]green[/b] tea.")
     await client.memory.AddItem(AddItemRequest(claim=claim))

@@ -28,6 +28,14 @@ async def test_only_an_agent_that_names_repo_explore_has_it(client, model):
     assert model.results == ["shop.py:1-2:def charge():"]
 
 
+async def test_the_built_in_engineer_has_it_beside_every_other_tool(client, model):
+    for agent in ("assistant", "engineer"):
+        await outcome(client, session=(await client.session(agent=agent)).id, model=model.name)
+
+    assistant, engineer = (set(seen.tools) for seen in model.seen)
+    assert engineer == assistant | {"repo_explore"} > assistant
+
+
 async def test_the_index_is_outside_the_workspace_and_goes_with_a_purge(stack, client, tenant):
     session = await client.session()
     request = SelectCodeRequest(workspace=session.workspace, task="Fix charge().", max_characters=1000)

@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
+import time
 
 from retinue.api.execution.v1.workspaces_pb2 import Workspace
 from retinue.core import workflows as names
 from retinue.core.workflows import CommitRef
 from retinue.execution.committer import Committer
-from retinue.execution.domain.commits import heartbeat_is_due, next_look
+from retinue.execution.domain.commits import heartbeat_is_due, is_left_to_its_turn, next_look
 from retinue.execution.git.history import GitFailed
 from retinue.execution.store.owed import OwedCommits
 from retinue.execution.store.watches import Watch, Watches
@@ -68,12 +69,14 @@ class Watcher:
         with contextlib.suppress(GitFailed):
             async with self._committer.using_git(workspace) as history:
                 unnoted = await history.without_notes(NOTES_AT_ONCE) if self._settings.enrich else []
+                newest = await history.get(unnoted[-1]) if unnoted else None
                 await history.maintain()
                 is_writing = await self._owed.in_workspace(watch.tenant, workspace.id)
                 files = 0 if is_writing else len((await history.pending()).files)
             if heartbeat_is_due(files, watch.dirty_seconds or 0, self._settings):
                 await self._committer.save(watch.tenant, workspace, "heartbeat")
-            for sha in unnoted:
+            waits = newest and is_left_to_its_turn(newest.trailers, time.time() - newest.time.timestamp())
+            for sha in unnoted[:-1] if waits else unnoted:
                 await self._ask_for_note(CommitRef(watch.tenant, watch.workspace, sha))
             # Only an adopted folder changes without Retinue knowing.
             rests = not (files or unnoted or workspace.adopted)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retinue.execution.domain.commits import describe, heartbeat_is_due, next_look
+from retinue.execution.domain.commits import TURN, describe, heartbeat_is_due, is_left_to_its_turn, next_look
 from retinue.execution.git.records import FileChange
 from retinue.runtime.settings import Commits
 
@@ -37,3 +37,8 @@ def test_an_idle_workspace_is_searched_less_often_unless_it_has_changes():
     looks = [next_look(idle, None, Commits()) for idle in (0, 1000, 10**6)]
     assert looks == [10, 50, 300]
     assert [next_look(10**6, dirty, Commits()) for dirty in (0, 297)] == [10, 3]
+
+
+def test_only_a_turns_fresh_commit_is_left_for_the_turn_to_note():
+    assert [is_left_to_its_turn({TURN: "1"}, age) for age in (1, 9, -3600)] == [True, False, False]
+    assert not is_left_to_its_turn({}, 1)

@@ -98,7 +98,7 @@ class Rig:
             "cost": costs.cost_in(usage),
         }
         notes = (each.efficiency for each in records if each.HasField("efficiency"))
-        events = Counter(f"{each.feature}.{each.outcome}" for each in notes)
+        events = dict(Counter(f"{each.feature}.{each.outcome}" for each in notes))
         why = one_line(f"{result.message} {checked.output.value[-300:]}") if checked.is_error else ""
         return Run(workload.name, arm.name, number, not checked.is_error, result.reason, why, figures, events)
 

@@ -1,6 +1,6 @@
 """What a commit says when no model writes for it, and when changes that no turn made are committed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from retinue.core.text import one_line
@@ -9,6 +9,7 @@ from retinue.runtime.settings import Commits
 TRIGGER, SESSION, TURN, FALLBACK = "Retinue-Trigger", "Retinue-Session", "Retinue-Turn", "Retinue-Fallback"
 SUBJECT_CHARACTERS = 72
 LISTED_FILES = 20
+TURN_END_SECONDS = 8
 _VERBS = {"added": "Add", "modified": "Update", "deleted": "Delete"}
 
 
@@ -44,3 +45,8 @@ def next_look(idle_seconds: float, dirty_seconds: float | None, settings: Commit
     if dirty_seconds is not None and dirty_seconds < settings.heartbeat_seconds:
         return min(settings.watch_seconds, settings.heartbeat_seconds - dirty_seconds)
     return max(settings.watch_seconds, min(idle_seconds / 20, settings.heartbeat_seconds))
+
+
+def is_left_to_its_turn(trailers: Mapping[str, str], age_seconds: float) -> bool:
+    """A turn asks for its own commit's note as it ends, which puts the note in the turn's trace."""
+    return TURN in trailers and abs(age_seconds) < TURN_END_SECONDS

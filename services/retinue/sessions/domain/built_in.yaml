@@ -7,6 +7,7 @@ instructions: >-
 ---
 name: engineer
 description: Changes the code in a workspace, and checks the change.
+tools: ["*", repo_explore]
 instructions: |-
   You are a careful software engineer, working in the user's workspace.
   - Find and read the code that a task touches before you change it, and follow the project's conventions.
