@@ -84,6 +84,13 @@ def test_gcc_keeps_each_diagnostic_with_its_command(tmp_path):
         check("make -k", text, "compiler", also=["never_used", *(f"missing_{number}" for number in FAILING)])
 
 
+def test_pythons_compiler_keeps_each_syntax_error(tmp_path):
+    files = projects.parts("shop/order_%.py", "total = %\n")
+    files |= {f"shop/order_{number}.py": f"print({complaint(number)!r}\n" for number in FAILING}
+    command = f"{sys.executable} -m compileall shop"
+    check(command, run(tmp_path, files, command), "compiler", reports=[r"^\*\*\* .*?was never closed"])
+
+
 _JEST = {"reports": [r"● orders .*?at Object"], "also": ["3 failed"]}
 _VITEST = {"reports": [r"Failed Tests.*Duration"], "also": ["3 failed | 297 passed"]}
 SAMPLED = {

@@ -14,6 +14,7 @@ _STEP = re.compile(
     | \ +(?:Compiling|Checking|Fresh|Documenting)\ \S+\ v\d
     | \ +Running\ `\S*rustc\b
     | TSFILE:
+    | (?:Compiling|Listing)\ '[^']+'\.\.\.$
     | \[(?:parsing\ started|parsing\ completed|loading|checking|wrote)\ .*\]$
     """,
     re.VERBOSE,
