@@ -18,7 +18,7 @@ lint: $(INSTALLED)  ## Check style, types, imports, protos and the chart.
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/python scripts/protos.py --check
-	$(BIN)/python scripts/reference.py --check
+	$(BIN)/python -m scripts.reference --check
 	$(BIN)/python scripts/helm_chart.py --check
 
 format: $(INSTALLED)
@@ -28,8 +28,8 @@ format: $(INSTALLED)
 protos: $(INSTALLED)  ## Format the protos and rewrite the generated stubs.
 	$(BIN)/python scripts/protos.py
 
-reference: $(INSTALLED)  ## Rewrite the manual's lists of settings and commands, and the chart's schema.
-	$(BIN)/python scripts/reference.py
+reference: $(INSTALLED)  ## Rewrite the manual's lists of RPCs, settings and commands, and the chart's schema.
+	$(BIN)/python -m scripts.reference
 	$(BIN)/python scripts/helm_chart.py
 
 constraints: $(INSTALLED)  ## Pin what pyproject.toml asks for, keeping existing pins.

@@ -12,6 +12,8 @@ from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from protovalidate._gen.buf.validate import validate_pb
 
 ROOT = Path(__file__).parent.parent
+PROTOS = ROOT / "protos"
+NAMES = sorted(proto.relative_to(PROTOS) for proto in PROTOS.rglob("*.proto"))
 STUBS = Path("libs/retinue/api")
 RULES = "buf/validate/validate.proto"
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
@@ -39,18 +41,24 @@ def write_imports(path: Path) -> None:
     path.write_bytes(imports.SerializeToString())
 
 
-def generate(scratch: Path) -> Path:
+def describe(scratch: Path) -> Path:
+    """A descriptor set of all the protos, with their comments."""
     write_imports(scratch / "imports.binpb")
-    inputs = (f"--descriptor_set_in={scratch / 'imports.binpb'}", "-Iprotos")
-    protos = sorted((ROOT / "protos").rglob("*.proto"))
-    names = {proto: proto.relative_to(ROOT / "protos") for proto in protos}
-    services = [name for proto, name in names.items() if "\nservice " in proto.read_text()]
     image = scratch / "image.binpb"
+    protoc(*inputs_in(scratch), "--include_imports", "--include_source_info", f"-o{image}", *NAMES)
+    return image
 
-    protoc(*inputs, "--include_imports", "--include_source_info", f"-o{image}", *names.values())
-    run("buf", "lint", image, "--path", "retinue")
-    protoc(*inputs, f"--python_out={scratch}", RULES, *names.values())
-    protoc(*inputs, f"--mypy_out=quiet:{scratch}", *names.values())
+
+def inputs_in(scratch: Path) -> list[str]:
+    return [f"--descriptor_set_in={scratch / 'imports.binpb'}", "-Iprotos"]
+
+
+def generate(scratch: Path) -> Path:
+    run("buf", "lint", describe(scratch), "--path", "retinue")
+    inputs = inputs_in(scratch)
+    services = [name for name in NAMES if "\nservice " in (PROTOS / name).read_text()]
+    protoc(*inputs, f"--python_out={scratch}", RULES, *NAMES)
+    protoc(*inputs, f"--mypy_out=quiet:{scratch}", *NAMES)
     protoc(*inputs, f"--grpc_python_out={scratch}", f"--mypy_grpc_out=quiet:{scratch}", *services)
 
     # The rules' stub moves inside our package: a top-level `buf` would collide with a user's own.

@@ -1,7 +1,8 @@
-"""Write the reference pages for settings and commands, or with --check, fail if the committed ones differ."""
+"""Write the reference pages of RPCs, settings and commands, or with --check, fail if those committed differ."""
 
 import json
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from enum import EnumType
 from pathlib import Path
@@ -11,6 +12,8 @@ import typer
 
 from retinue.cli.main import app
 from retinue.runtime.settings import Settings
+from scripts import api_reference, protos
+from scripts.markdown import table
 
 DOCS = Path(__file__).parent.parent / "docs"
 NOTICE = "<!-- Written by `make reference`. Change the source, not this page. -->"
@@ -35,13 +38,6 @@ wrong usage and 130 for Ctrl-C."""
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 _TYPES = {"string": "text", "array": "list", "object": "table"}
 Schema = dict[str, Any]
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    def line(cells: Sequence[str]) -> str:
-        return "| " + " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in cells) + " |"
-
-    return "\n".join(map(line, (header, ["---"] * len(header), *rows)))
 
 
 def settings_page() -> list[str]:
@@ -104,7 +100,7 @@ def commands(path: str, command: Any) -> Iterator[str]:
 
 def spelling(parameter: Any) -> str:
     if parameter.param_type_name == "argument":
-        name = (parameter.metavar or parameter.name).upper() + "..." * (parameter.nargs == -1)
+        name = (parameter.metavar or parameter.name).strip("[].").upper() + "..." * (parameter.nargs == -1)
         return str(name if parameter.required else f"[{name}]")
     value = "" if parameter.is_flag else f" {parameter.name.upper()}"
     return ", ".join([*parameter.opts, *parameter.secondary_opts]) + value
@@ -122,7 +118,9 @@ def meaning(parameter: Any) -> str:
 
 
 def main() -> None:
-    for name, blocks in (("settings.md", settings_page()), ("commands.md", commands_page())):
+    with tempfile.TemporaryDirectory() as scratch:
+        rpcs = api_reference.page(protos.describe(Path(scratch)).read_bytes())
+    for name, blocks in {"rpcs.md": rpcs, "settings.md": settings_page(), "commands.md": commands_page()}.items():
         page, text = DOCS / name, "\n\n".join([blocks[0], NOTICE, *blocks[1:]]) + "\n"
         if "--check" not in sys.argv:
             page.write_text(text, "utf-8")

@@ -30,6 +30,8 @@ SHELL = {
     "contacts": ["Ana", "+14155550132", "blocked", "locked_out", "whsec_", "contact.merge", "held", "active"],
     "operating": ["ok   memory", "TURNS"],
     "histories": ["WorkflowExecutionStarted"],
+    "for-operators": ["ok   memory", "eyJ"],
+    "for-sres": ['"reason":"answered"', "Done.", "ok   memory"],
 }
 PYTHON = {
     "agents": ["lead.yaml 2 extends unknown agent 'enginer'; did you mean 'engineer'?"],
@@ -93,8 +95,22 @@ def test_python_examples_run(page, run):
         assert expected in run(sys.executable, "-c", example)
 
 
+def test_the_guide_for_services_runs_in_its_order(run):
+    output = run("bash", "-euo", "pipefail", "-c", "".join(blocks("for-services", "sh")))
+    assert [text for text in ("desk@1 created", "Done.", "instructions", "eyJ") if text not in output] == []
+    (example,) = blocks("for-services", "python")
+    assert [run(sys.executable, "-c", example) for _ in range(2)] == [
+        'completed {"order": 1042, "status": "shipped"}\n'
+    ] * 2
+
+
+def test_the_readmes_program_runs(run):
+    (example,) = blocks("../README", "python")
+    assert run(sys.executable, "-c", example) == "Done."
+
+
 @pytest.mark.parametrize(
-    "page", ["sessions", "tools", "models", "context", "settings", "workspaces", "contacts", "operating"]
+    "page", ["efficiency", "sessions", "tools", "models", "context", "settings", "workspaces", "contacts", "operating"]
 )
 def test_examples_of_settings_are_valid(page):
     examples = [each for each in map(tomllib.loads, blocks(page, "toml")) if "project" not in each]

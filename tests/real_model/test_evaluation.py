@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.stack import LocalStack
 
-pytestmark = pytest.mark.real_model
+pytestmark = [pytest.mark.real_model, pytest.mark.timeout(1200)]
 
 
 def test_live_mode_reports_the_servers_counts_and_the_checks_that_failed(llama, tmp_path):
