@@ -9,8 +9,8 @@ from retinue.core.scopes import INTERNAL
 from scripts.markdown import table
 
 INTRODUCTION = """\
-Every call that a client can make. [The API](api.md) says how to call them, and each service's proto file describes every
-field. A call takes `<Name>Request` and returns `<Name>Response`, and its token needs one of the scopes listed."""
+Every call that a client can make. [The API](api.md) says how, and each service's proto file describes every
+field. A call takes `<Name>Request` and returns `<Name>Response`. Its token needs one of the scopes listed."""
 
 
 def page(image: bytes) -> list[str]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 
 
-
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     def line(cells: Sequence[str]) -> str:
         return "| " + " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in cells) + " |"

@@ -1,9 +1,9 @@
-"""Write the reference pages of RPCs, settings and commands, or with --check, fail if those committed differ."""
+"""Write the references of RPCs, settings and commands, or with --check, fail if those committed differ."""
 
 import json
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from enum import EnumType
 from pathlib import Path
 from typing import Any, get_args
@@ -120,7 +120,11 @@ def meaning(parameter: Any) -> str:
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         rpcs = api_reference.page(protos.describe(Path(scratch)).read_bytes())
-    for name, blocks in {"rpcs.md": rpcs, "settings.md": settings_page(), "commands.md": commands_page()}.items():
+    for name, blocks in {
+        "rpcs.md": rpcs,
+        "settings.md": settings_page(),
+        "commands.md": commands_page(),
+    }.items():
         page, text = DOCS / name, "\n\n".join([blocks[0], NOTICE, *blocks[1:]]) + "\n"
         if "--check" not in sys.argv:
             page.write_text(text, "utf-8")

@@ -110,7 +110,18 @@ def test_the_readmes_program_runs(run):
 
 
 @pytest.mark.parametrize(
-    "page", ["efficiency", "sessions", "tools", "models", "context", "settings", "workspaces", "contacts", "operating"]
+    "page",
+    [
+        "efficiency",
+        "sessions",
+        "tools",
+        "models",
+        "context",
+        "settings",
+        "workspaces",
+        "contacts",
+        "operating",
+    ],
 )
 def test_examples_of_settings_are_valid(page):
     examples = [each for each in map(tomllib.loads, blocks(page, "toml")) if "project" not in each]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from retinue.api.contacts.v1.admission_pb2_grpc import AdmissionServiceStub
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from retinue.api.sessions.v1.turns_pb2_grpc import TurnServiceAsyncStub
 
 PATIENCE_SECONDS = 20
+STUBS = 256
 
 
 class Peers:
@@ -49,33 +51,34 @@ class Peers:
         self._memory = connect(addresses.memory, patience=0)
         # A channel must hear soon that it should send again. All else that calls contacts tries again itself.
         self._contacts = connect(addresses.contacts, patience=1)
+        self._stub = lru_cache(STUBS)(lambda kind, connection, tenant: kind(connection.channel(tenant)))
 
     def sessions(self, tenant: str) -> SessionServiceAsyncStub:
-        return SessionServiceStub(self._sessions.channel(tenant))
+        return self._stub(SessionServiceStub, self._sessions, tenant)
 
     def turns(self, tenant: str) -> TurnServiceAsyncStub:
-        return TurnServiceStub(self._sessions.channel(tenant))
+        return self._stub(TurnServiceStub, self._sessions, tenant)
 
     def ingress(self, tenant: str) -> IngressServiceAsyncStub:
-        return IngressServiceStub(self._sessions.channel(tenant))
+        return self._stub(IngressServiceStub, self._sessions, tenant)
 
     def admission(self, tenant: str) -> AdmissionServiceAsyncStub:
-        return AdmissionServiceStub(self._contacts.channel(tenant))
+        return self._stub(AdmissionServiceStub, self._contacts, tenant)
 
     def manifests(self, tenant: str) -> ManifestServiceAsyncStub:
-        return ManifestServiceStub(self._sessions.channel(tenant))
+        return self._stub(ManifestServiceStub, self._sessions, tenant)
 
     def content(self, tenant: str) -> Content:
         return Content(self._content, tenant)
 
     def execution(self, tenant: str) -> ExecutionServiceAsyncStub:
-        return ExecutionServiceStub(self._execution.channel(tenant))
+        return self._stub(ExecutionServiceStub, self._execution, tenant)
 
     def workspaces(self, tenant: str) -> WorkspaceServiceAsyncStub:
-        return WorkspaceServiceStub(self._execution.channel(tenant))
+        return self._stub(WorkspaceServiceStub, self._execution, tenant)
 
     def memory(self, tenant: str) -> MemoryServiceAsyncStub:
-        return MemoryServiceStub(self._memory.channel(tenant))
+        return self._stub(MemoryServiceStub, self._memory, tenant)
 
     def recall(self, tenant: str) -> RecallServiceAsyncStub:
-        return RecallServiceStub(self._memory.channel(tenant))
+        return self._stub(RecallServiceStub, self._memory, tenant)

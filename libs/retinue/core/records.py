@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Container, Iterable, Iterator
+from functools import cache
 
+from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import Message
 
 from retinue.api.common.v1.parts_pb2 import Blob, Part, Text, ToolCall, Usage
@@ -64,9 +66,14 @@ def payloads(message: Message) -> Iterator[Text | Blob]:
         yield message
         return
     for field, value in message.ListFields():
-        if field.message_type is not None and not field.message_type.GetOptions().map_entry:
+        if field.message_type is not None and _may_hold_payloads(field.message_type):
             for child in [value] if isinstance(value, Message) else value:
                 yield from payloads(child)
+
+
+@cache
+def _may_hold_payloads(kind: Descriptor) -> bool:
+    return not (kind.GetOptions().map_entry or kind.full_name.startswith("google."))
 
 
 def add_usage(total: Usage, more: Usage) -> None:

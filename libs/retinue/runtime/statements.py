@@ -3,18 +3,20 @@
 Building and running a statement through SQLAlchemy costs about five times the CPU of the round trip itself.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import psycopg
 from psycopg.rows import namedtuple_row
-from sqlalchemy import BindParameter, ClauseElement, Table, bindparam, func, select
+from sqlalchemy import BindParameter, ClauseElement, ColumnElement, Table, bindparam, func, select
 from sqlalchemy.dialects.postgresql import ARRAY, Insert, insert
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.runtime.database import driver_of
 
+Conditions = Sequence[ColumnElement[bool]]
 _DIALECT = PGDialect_psycopg(paramstyle="pyformat")  # type: ignore[no-untyped-call]
 
 
@@ -23,12 +25,12 @@ def given(*names: str) -> dict[str, BindParameter[Any]]:
     return {name: bindparam(name) for name in names}
 
 
-def insert_columns(table: Table, same: dict[str, Any], *names: str) -> Insert:
+def insert_columns(table: Table, same: dict[str, Any], *names: str, only_if: Conditions = ()) -> Insert:
     """Inserts any number of rows: `same` is in all, and each of `names` is the list `<table>_<name>`."""
     lists = (
         func.unnest(bindparam(f"{table.name}_{name}", type_=ARRAY(table.c[name].type))) for name in names
     )
-    return insert(table).from_select([*same, *names], select(*same.values(), *lists))
+    return insert(table).from_select([*same, *names], select(*same.values(), *lists).where(*only_if))
 
 
 class Statement:
@@ -40,12 +42,15 @@ class Statement:
     async def all(self, connection: AsyncConnection, /, **values: object) -> list[Any]:
         """The rows, as named tuples."""
         cursor = await self._execute(connection, values)
-        return await cursor.fetchall()
+        rows = await cursor.fetchall()
+        if cursor.pgresult:
+            # The cursor is kept, and would keep a whole page of records with it.
+            cursor.pgresult.clear()
+        return rows
 
     async def first(self, connection: AsyncConnection, /, **values: object) -> Any:
         """None if there is no row."""
-        cursor = await self._execute(connection, values)
-        return await cursor.fetchone()
+        return next(iter(await self.all(connection, **values)), None)
 
     async def run(self, connection: AsyncConnection, /, **values: object) -> int:
         """The number of rows that it changed."""
@@ -61,5 +66,9 @@ class Statement:
         self, connection: AsyncConnection, values: dict[str, object]
     ) -> psycopg.AsyncCursor[Any]:
         sql, constants = self._compiled
-        cursor = driver_of(connection).cursor(row_factory=namedtuple_row, binary=True)
+        # A cursor that runs the same text again keeps its converters.
+        cursors = connection.info
+        cursor: psycopg.AsyncCursor[Any] | None = cursors.get(self)
+        if cursor is None:
+            cursor = cursors[self] = driver_of(connection).cursor(row_factory=namedtuple_row, binary=True)
         return await cursor.execute(sql, constants | values)

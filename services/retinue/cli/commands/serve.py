@@ -58,4 +58,6 @@ async def _start(host: "Host", roles: list[Role]) -> None:
     await host.server.start()
     # What start-up made lives for ever, and need not be scanned by every full collection.
     gc.freeze()
+    # Nearly all of a step's objects go by their reference counts, so frequent collections find nothing.
+    gc.set_threshold(20_000, 5, 10)
     logging.getLogger(__name__).info("serving %s on %s", ", ".join(roles), host.settings.server.listen)

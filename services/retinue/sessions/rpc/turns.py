@@ -8,7 +8,7 @@ from retinue.api.sessions.v1.journal_pb2 import Record
 from retinue.runtime.tokens import Caller
 from retinue.sessions.domain.roots import has_ended, require_running
 from retinue.sessions.rpc.intake import Intake
-from retinue.sessions.store import turns
+from retinue.sessions.store import appends, turns
 from retinue.sessions.store.descriptions import description
 from retinue.sessions.store.feed import Feed
 from retinue.sessions.store.journals import Journal, Journals
@@ -41,8 +41,10 @@ class TurnService:
         self, request: pb.AppendRecordsRequest, caller: Caller
     ) -> pb.AppendRecordsResponse:
         await self._intake.spill(caller.tenant, request.key.session, request.records)
+        if appended := await appends.append_plainly(self._journals, caller.tenant, request):
+            return appended
         async with self._running(caller, request.key) as journal:
-            new = await turns.append(journal, request.records)
+            new = await appends.append(journal, request.records)
             if any(record.HasField("handed_off") for record in new):
                 await turns.hand_over(journal, request.snapshot)
         return pb.AppendRecordsResponse(records=new, head_seq=journal.root.head_seq)
@@ -50,7 +52,7 @@ class TurnService:
     async def PublishDeltas(
         self, request: pb.PublishDeltasRequest, caller: Caller
     ) -> pb.PublishDeltasResponse:
-        await self._journals.get(caller.tenant, request.session)
+        # Watchers are kept by tenant and session, so deltas for any other reach nobody.
         self._feed.streamed(caller.tenant, request.session, request.deltas)
         return pb.PublishDeltasResponse()
 

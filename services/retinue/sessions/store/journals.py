@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, timedelta
 from typing import Any
 
-from sqlalchemy import Row, any_, bindparam, func, literal_column, select, update
+from sqlalchemy import ColumnElement, Row, any_, bindparam, func, literal_column, select, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -52,14 +52,8 @@ _NAMED = {
 _FIND = {is_id: Statement(query) for is_id, query in _NAMED.items()}
 _LOCK = {is_id: Statement(query.with_for_update()) for is_id, query in _NAMED.items()}
 _NEW = ("seq", "key", "body")
-_appended = insert_columns(records, OWN, *_NEW)
-_APPEND = Statement(_appended)
-_WRITE = Statement(
-    update(roots)
-    .filter_by(tenant=OWN["tenant"], id=OWN["session"], revision=bindparam("seen"))
-    .values(given("update_time", *_MOVING))
-    .add_cte(_appended.cte(), usage.ADD.cte())
-)
+_APPEND = Statement(insert_columns(records, OWN, *_NEW))
+AS_READ = dict(tenant=OWN["tenant"], id=OWN["session"], revision=bindparam("seen"))
 _bodies = select(records.c.key, records.c.body).filter_by(**OWN)
 _KEYED = Statement(_bodies.where(records.c.key == any_(bindparam("keys"))))
 _SINCE = Statement(_bodies.where(records.c.seq >= bindparam("first")).order_by(records.c.seq))
@@ -75,6 +69,16 @@ _span = (
     .subquery()
 )
 _PAGE = Statement(select(_span.c.body).where(_span.c.before < PAGE_BYTES).order_by(_span.c.seq))
+
+
+def writing(*only_if: ColumnElement[bool]) -> Statement:
+    """Stores a journal's new records, its root and its usage. `changes` has the values."""
+    parts = insert_columns(records, OWN, *_NEW, only_if=only_if), usage.adding(only_if)
+    change = update(roots).filter_by(**AS_READ).where(*only_if).values(given("update_time", *_MOVING))
+    return Statement(change.add_cte(*(each.cte() for each in parts)))
+
+
+_WRITE = writing()
 
 
 @dataclass
@@ -159,7 +163,7 @@ class Journals:
             query = query.where(roots.c.labels.contains(dict(request.labels)))
         async with self.database.connection() as connection:
             rows, token = await page(connection, query, roots.c.ordinal, request, newest_first=True)
-        return pb.ListSessionsResponse(sessions=map(_described, rows), next_page_token=token)
+        return pb.ListSessionsResponse(sessions=map(root_of, rows), next_page_token=token)
 
     async def read(self, tenant: str, session: str, after: int, through: int) -> Sequence[Record]:
         """As much of the range as fits a page."""
@@ -195,7 +199,7 @@ class Journals:
             row = await _row(connection, _FIND, tenant, session)
         if row:
             inputs.require_same(row.request_digest, request_digest)
-        return _described(row) if row else None
+        return root_of(row) if row else None
 
     async def create(
         self, tenant: str, root: pb.Session, request_digest: bytes, given: Sequence[Record]
@@ -218,7 +222,7 @@ class Journals:
                 raise FailedPrecondition("the session that this request_id made was purged", "SESSION_PURGED")
             if made and given:
                 await _APPEND.run(tx, **journal.key, **_new_records(journal))
-        session = _described(made) if made else await self.made_before(tenant, root.id, request_digest)
+        session = root_of(made) if made else await self.made_before(tenant, root.id, request_digest)
         if session is None:
             raise _name_taken(root.name)
         return session
@@ -238,8 +242,11 @@ class Journals:
                 if each.unwritten or each.accepted:
                     await _write(each)
         for each in family:
-            for listener in self.after_commit:
-                listener(each)
+            self.committed(each)
+
+    def committed(self, journal: Journal) -> None:
+        for listener in self.after_commit:
+            listener(journal)
 
 
 async def _locked(tx: AsyncConnection, tenant: str, name: str, settings: Settings) -> Journal:
@@ -259,15 +266,19 @@ async def _passing_up(journal: Journal | None) -> AsyncIterator[Journal]:
         journal = journal.above
 
 
-async def _write(journal: Journal) -> None:
+def changes(journal: Journal) -> dict[str, object]:
     root = journal.root
     if journal.unwritten:
         root.update_time.GetCurrentTime()
     values = {name: getattr(root, name) for name in _MOVING} | _new_records(journal)
     values |= usage.to_add(root.errand.top_session or root.id, journal.accepted, journal.spent) | journal.key
     seen = root.revision - len(journal.unwritten)
-    if not await _WRITE.run(journal.tx, seen=seen, update_time=root.update_time.ToDatetime(UTC), **values):
-        raise Aborted(f"the session {root.id} changed under this call", "STALE_REVISION")
+    return values | dict(seen=seen, update_time=root.update_time.ToDatetime(UTC))
+
+
+async def _write(journal: Journal) -> None:
+    if not await _WRITE.run(journal.tx, **changes(journal)):
+        raise Aborted(f"the session {journal.root.id} changed under this call", "STALE_REVISION")
     if journal.announced:
         owed = insert(announcements).values(check_time=func.now() + ANNOUNCE_AGAIN)
         await journal.tx.execute(owed, [journal.key | {"seq": seq} for seq in journal.announced])
@@ -287,10 +298,10 @@ async def _root(
     row = await _row(connection, lookup, tenant, name)
     if row is None:
         raise _not_found(name)
-    return _described(row)
+    return root_of(row)
 
 
-def _described(row: AnyRow) -> pb.Session:
+def root_of(row: AnyRow) -> pb.Session:
     fields = (*_FIXED, *_MOVING, "name", "labels", "create_time", "update_time")
     root = pb.Session(**{name: getattr(row, name) for name in fields})
     root.MergeFromString(row.details or b"")

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-from sqlalchemy import Integer, any_, bindparam, case, delete, func, select, update
+from sqlalchemy import Integer, bindparam, case, delete, func, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.api.common.v1.parts_pb2 import ToolResult, Usage
 from retinue.api.sessions.v1 import turns_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import Provenance, Record, StateChange, TurnEnded
 from retinue.core import filters
-from retinue.core.errors import Aborted
 from retinue.core.records import add_usage
 from retinue.runtime.statements import Statement, given
 from retinue.sessions.domain import endings, quotas
@@ -17,7 +16,7 @@ from retinue.sessions.domain.keys import key_of
 from retinue.sessions.domain.roots import speaker
 from retinue.sessions.store import inbox, plans, waits
 from retinue.sessions.store.journals import AnyRow, Journal
-from retinue.sessions.store.tables import OWN, records, roots, turns
+from retinue.sessions.store.tables import OWN, roots, turns
 
 _step, _own = bindparam("step", type_=Integer), update(turns).filter_by(**OWN)
 _DESCRIBE = Statement(select(turns, func.clock_timestamp().label("now")).filter_by(**OWN))
@@ -35,16 +34,6 @@ _head = select(roots.c.head_seq).filter_by(tenant=OWN["tenant"], id=OWN["session
 _BEGIN_STEP = Statement(_attempt.returning(turns.c.attempt))
 _BEGIN_PLAIN_STEP = Statement(
     _attempt.where(~inbox.STEERING.exists()).returning(turns.c.attempt, _head.label("head_seq"))
-)
-_taken = select(records.c.key).filter_by(**OWN).where(records.c.key == any_(bindparam("keys")))
-_ADMIT = Statement(
-    _own.values(replied_step=func.greatest(turns.c.replied_step, bindparam("replies_to"))).returning(
-        turns.c.step,
-        turns.c.attempt,
-        turns.c.replied_step,
-        turns.c.trust,
-        func.array(_taken.scalar_subquery()).label("taken"),
-    )
 )
 _END = Statement(
     delete(turns).filter_by(**OWN).returning(turns.c.first_seq, turns.c.trust, turns.c.side_usage)
@@ -103,25 +92,6 @@ async def begin_step(journal: Journal, request: pb.BeginStepRequest) -> pb.Begin
     return pb.BeginStepResponse(attempt=begun.attempt, head_seq=journal.root.head_seq)
 
 
-async def append(journal: Journal, sent: Sequence[Record]) -> list[Record]:
-    """Those of `sent` that were new."""
-    for record in sent:
-        record.turn = journal.root.active_turn
-    by_key = {key_of(record): record for record in sent}
-    replies_to = max((record.step for record in sent if record.HasField("assistant_message")), default=0)
-    turn = await _ADMIT.first(journal.tx, **journal.key, keys=list(by_key), replies_to=replies_to)
-    new = [record for key, record in by_key.items() if key not in turn.taken]
-    # A summary names no attempt, so it stands or falls with the records that came with it.
-    brings_reply = any(record.HasField("assistant_message") for record in new)
-    for record in sent if new else ():
-        _require_latest(turn, record, brings_reply)
-    for record in new:
-        record.provenance.trust = record.provenance.trust or turn.trust
-        journal.append(record)
-        await waits.open_for(journal, record)
-    return new
-
-
 async def hand_over(journal: Journal, snapshot: pb.TurnSnapshot) -> None:
     journal.root.handed_to = snapshot.agent.name
     change = dict(agent=speaker(journal.root), snapshot=snapshot.SerializeToString())
@@ -152,11 +122,3 @@ async def end(journal: Journal, ended: TurnEnded, known: Mapping[int, ToolResult
     await inbox.start_next(journal)
     if journal.root.parent and not journal.root.active_turn:
         journal.append(Record(provenance=Provenance(trust=turn.trust), state_change=StateChange(closed=True)))
-
-
-def _require_latest(turn: AnyRow, record: Record, brings_reply: bool) -> None:
-    """Refuse what an attempt writes after a later one has begun, or after the step's reply."""
-    for stamped in {"assistant_message", "model_failed", "context_reduced"} & {record.WhichOneof("kind")}:
-        is_latest = (record.step, getattr(record, stamped).attempt) == (turn.step, turn.attempt)
-        if not is_latest or (not brings_reply and turn.replied_step >= record.step):
-            raise Aborted("a later attempt at this model call has begun", "STALE_ATTEMPT")

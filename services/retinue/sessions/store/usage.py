@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import UTC, date, datetime, timedelta
 
 from sqlalchemy import bindparam, delete, func, select, tuple_, update
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.dialects.postgresql import Insert, insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from retinue.api.common.v1.parts_pb2 import Usage
@@ -15,22 +15,27 @@ from retinue.core.costs import TOKENS, rounded, tokens_in
 from retinue.core.errors import InvalidArgument, NotFound
 from retinue.core.ids import SESSION_PREFIX
 from retinue.core.records import add_usage
-from retinue.runtime.statements import Statement, given, insert_columns
+from retinue.runtime.statements import Conditions, Statement, given, insert_columns
 from retinue.sessions.domain.quotas import Spent
 from retinue.sessions.store.tables import decisions, roots, tombstones, turns, usage, usage_keys
 
 MAX_ROWS = 10_000
 KEYS_KEPT = timedelta(days=1)
 _COUNTS = ("turns", *TOKENS, "cost", "priced_tokens")
-_rows = insert_columns(usage, given("tenant", "day") | {"session": bindparam("account")}, "model", *_COUNTS)
-ADD = _rows.on_conflict_do_update(
-    index_elements=usage.primary_key, set_={name: usage.c[name] + _rows.excluded[name] for name in _COUNTS}
-)
-_ADD = Statement(ADD)
+_ACCOUNT = given("tenant", "day") | {"session": bindparam("account")}
+
+
+def adding(only_if: Conditions = ()) -> Insert:
+    rows = insert_columns(usage, _ACCOUNT, "model", *_COUNTS, only_if=only_if)
+    sums = {name: usage.c[name] + rows.excluded[name] for name in _COUNTS}
+    return rows.on_conflict_do_update(index_elements=usage.primary_key, set_=sums)
+
+
+_ADD = Statement(adding())
 
 
 def to_add(account: str, accepted: int, by_model: Mapping[str, Usage]) -> dict[str, object]:
-    """The values for ADD. Accepted messages are counted under no model."""
+    """The values for `adding`. Accepted messages are counted under no model."""
     used = {"": Usage(), **by_model} if accepted else by_model
     lists = {f"usage_{name}": [getattr(each, name) for each in used.values()] for name in (*TOKENS, "cost")}
     return dict(
