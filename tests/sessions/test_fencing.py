@@ -57,6 +57,27 @@ async def test_only_the_latest_attempt_may_reply_and_only_while_the_turn_runs(cl
         await reply(2)
 
 
+async def test_a_reply_that_is_overtaken_between_its_check_and_its_write_is_refused(
+    stack, client, model, worker
+):
+    gate = Gate()
+    model.in_order(gate.then("From the first attempt."), "From the third.")
+    answer = await client.ask("Go.")
+    await until(gate.reached)
+    late = Record(step=1, assistant_message=AssistantMessage(parts=[text_part("Stale.")], attempt=1))
+    request = pb.AppendRecordsRequest(key=pb.TurnKey(session=answer.session, turn=1), records=[late])
+    blocked = "SELECT 1 FROM pg_stat_activity WHERE %s = ANY(pg_blocking_pids(pid))"
+    with stack.database() as database, database.transaction():
+        database.execute("UPDATE sessions.turns SET attempt = 2 WHERE session = %s", [answer.session])
+        appending = asyncio.ensure_future(worker.turns.AppendRecords(request))
+        await until(lambda: stack.sql(blocked, database.info.backend_pid))
+    with pytest.raises(Aborted):
+        await appending
+    assert await all_of(client, answer.session, "assistant_message") == []
+    gate.open()
+    assert (await answer.result()).text == "From the third."
+
+
 async def test_an_attempt_that_fails_after_the_turn_has_moved_on_leaves_no_record(client, model, worker):
     gate = Gate()
     model.each_turn(shell("true"), gate.then("Done."))

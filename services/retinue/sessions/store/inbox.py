@@ -15,7 +15,8 @@ from retinue.sessions.store import plans, restores, signals
 from retinue.sessions.store.journals import AnyRow, Journal
 from retinue.sessions.store.tables import OWN, inbox, turns
 
-FIRST_CHECK = timedelta(seconds=2)
+# Only a crash leaves a start owed, and asking Temporal about every short turn costs as much as a step.
+FIRST_CHECK = timedelta(seconds=5)
 _URGENCY = case({pb.BUSY_MODE_INTERRUPT: 0, pb.BUSY_MODE_STEER: 1}, value=inbox.c.mode, else_=2)
 _waiting = (
     select(inbox.c.id, inbox.c.record, inbox.c.options).filter_by(**OWN).where(inbox.c.record.is_not(None))
