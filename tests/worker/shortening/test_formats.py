@@ -156,7 +156,7 @@ async def test_hits_and_entries_are_counted_by_where_they_are(tree, tool, argume
     assert (result.format, len(result.text) < 0.3 * len(output)) == (name, True)
     assert ("No such file" in result.text) == (tool == "shell")
     counted = re.findall(r"^\[… (\d+) more \w+ in (.*)\]$", result.text, re.MULTILINE)
-    assert sum(int(count) for count, _ in counted) == result.lines_left_out
+    assert f"[Shortened: {sum(int(count) for count, _ in counted):,} of" in result.text
     assert all(any(each in place for _, place in counted) for each in ("billing", "shipping", "new stock"))
 
 
@@ -172,8 +172,8 @@ def test_a_redrawn_progress_bar_keeps_where_it_ended(tmp_path):
     commit = "git init -q && git add . && git -c user.name=T -c user.email=t@localhost commit -qm Orders"
     run(tmp_path / "shop", projects.C, commit)
     command = "git clone --progress --no-local shop copy"
-    result = shortened(command, run(tmp_path, {}, command))
-    assert (result.format, len(result.text) < 0.3 * result.original_characters) == ("progress", True)
+    result = shortened(command, output := run(tmp_path, {}, command))
+    assert (result.format, len(result.text) < 0.3 * len(output)) == ("progress", True)
     assert re.search(r"Receiving objects: 100% \((\d+)/\1\).*done\.\n", result.text)
 
 

@@ -122,11 +122,10 @@ def test_the_counts_lead_from_what_is_kept_back_to_the_original(output, command)
         return
     body, _, last = result.text.rpartition("\n")
     assert len(result.text) <= 0.8 * len(output)
-    assert re.fullmatch(
-        rf"\[Shortened: {result.lines_left_out:,} of {result.original_lines:,} .* r42\.\]", last
-    )
     rest = output + "\n" * (not output.endswith("\n"))
     kept, *pieces = re.split(r"\[… ([\d,]+) .*\]\n", body + "\n")
+    left_out = sum(int(count.replace(",", "")) for count in pieces[::2])
+    assert re.fullmatch(rf"\[Shortened: {left_out:,} of .* all {len(output):,} characters .* r42\.\]", last)
     for count, following in zip(pieces[::2], pieces[1::2], strict=True):
         assert rest.startswith(kept)
         skipped = re.match(rf"(?:[^\r\n]*+(?:\r*\n|\r+)){{{count.replace(',', '')}}}", rest[len(kept) :])

@@ -32,6 +32,18 @@ async def at_length(
     signature: Signature[In, Out], argument: In, summary: str, *, tidies_up: bool = False
 ) -> Out:
     """For what may be long, must be cancellable and should show as pending. It keeps its own time limits."""
+    return await _queued(signature, argument, summary, _RETRIES, tidies_up)
+
+
+async def at_leisure(signature: Signature[In, Out], argument: In, summary: str, tries: int = 0) -> Out:
+    """For what nobody waits for. With 0 `tries`, an outage is waited out."""
+    retries = RetryPolicy(maximum_attempts=tries, maximum_interval=timedelta(seconds=10))
+    return await _queued(signature, argument, summary, retries, tidies_up=False)
+
+
+async def _queued(
+    signature: Signature[In, Out], argument: In, summary: str, retries: RetryPolicy, tidies_up: bool
+) -> Out:
     kinds = workflow.ActivityCancellationType
     result: Out = await workflow.execute_activity(
         signature.name,
@@ -39,22 +51,8 @@ async def at_length(
         result_type=signature.result,
         start_to_close_timeout=timedelta(days=366),
         heartbeat_timeout=HEARTBEAT_TIMEOUT,
-        retry_policy=_RETRIES,
+        retry_policy=retries,
         cancellation_type=kinds.WAIT_CANCELLATION_COMPLETED if tidies_up else kinds.TRY_CANCEL,
-        summary=summary,
-    )
-    return result
-
-
-async def at_leisure(signature: Signature[In, Out], argument: In, summary: str, tries: int = 0) -> Out:
-    """For what nobody waits for. With 0 `tries`, an outage is waited out."""
-    result: Out = await workflow.execute_activity(
-        signature.name,
-        argument,
-        result_type=signature.result,
-        start_to_close_timeout=timedelta(days=366),
-        heartbeat_timeout=HEARTBEAT_TIMEOUT,
-        retry_policy=RetryPolicy(maximum_attempts=tries, maximum_interval=timedelta(seconds=10)),
         summary=summary,
     )
     return result

@@ -61,9 +61,6 @@ class Shortened:
     text: str
     format: str
     """Of several in one output, the one with the most lines left out."""
-    original_characters: int
-    original_lines: int
-    lines_left_out: int
 
 
 def shorten(
@@ -103,7 +100,7 @@ def shorten(
     if len(text) > (1 - MIN_SAVING) * len(output):
         return LeftAlone.SAVES_TOO_LITTLE
     name = max(formats, key=lambda each: len(formats[each].routine.keys() & labels.keys()))
-    return Shortened(text, name, len(output), len(lines), left_out)
+    return Shortened(text, name)
 
 
 def _purpose(tool: str, arguments: Mapping[str, Any]) -> Purpose | None:
