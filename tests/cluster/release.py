@@ -19,6 +19,7 @@ SECONDS = 600
 DRIVER = (Path(__file__).parent / "driver.py").read_text()
 DEFAULTS = yaml.safe_load((CHART / "values.yaml").read_text())
 POSTGRESQL = os.environ.get("TEST_POSTGRESQL_IMAGE") or DEFAULTS["database"]["bundled"]["image"]
+PSQL = ("psql", "--host=/var/run/postgresql")
 TEMPORAL = os.environ.get("TEST_TEMPORAL_IMAGE") or DEFAULTS["temporal"]["bundled"]["image"]
 
 

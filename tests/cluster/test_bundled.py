@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from scripts.helm_chart import CHART, helm
-from tests.cluster.release import POSTGRESQL, SECONDS, TEMPORAL, image, wait_for
+from tests.cluster.release import POSTGRESQL, PSQL, SECONDS, TEMPORAL, image, wait_for
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1800)]
 COMPLETED = "TURN_STATUS_COMPLETED"
@@ -125,7 +125,7 @@ def test_approvals_outlive_an_upgrade_to_a_second_build_and_its_rollback(release
 
     def schema():
         query = "SELECT version_num FROM sessions.alembic_version"
-        return release.kubectl("exec", "retinue-postgresql-0", "--", "psql", "-U", "retinue", "-Atc", query)
+        return release.kubectl("exec", "retinue-postgresql-0", "--", *PSQL, "-U", "retinue", "-Atc", query)
 
     def tags():
         return {pod["spec"]["containers"][0]["image"].rpartition(":")[2] for pod in release.pods("worker")}

@@ -8,7 +8,7 @@ import pytest
 
 from retinue.core.workflows import SEARCH_ATTRIBUTES
 from scripts.helm_chart import PRODUCTION
-from tests.cluster.release import POSTGRESQL, SECONDS, TEMPORAL, image, wait_for
+from tests.cluster.release import POSTGRESQL, PSQL, SECONDS, TEMPORAL, image, wait_for
 
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(1800)]
 PASSWORD = "p@ss/w:rd$(HOME)"
@@ -77,7 +77,7 @@ def release(namespace, tmp_path_factory):
         \\connect retinue
         CREATE EXTENSION vector;
     """
-    kubectl("exec", "-i", "database", "--", "psql", "-U", "admin", "-v", "ON_ERROR_STOP=1", stdin=statements)
+    kubectl("exec", "-i", "database", "--", *PSQL, "-U", "admin", "-v", "ON_ERROR_STOP=1", stdin=statements)
     attributes = [f"--name={name}" for name in SEARCH_ATTRIBUTES] + ["--type=Keyword"] * len(
         SEARCH_ATTRIBUTES
     )
