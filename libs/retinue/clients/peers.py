@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from retinue.api.contacts.v1.admission_pb2_grpc import AdmissionServiceStub
 from retinue.api.execution.v1.execution_pb2_grpc import ExecutionServiceStub
@@ -51,34 +51,34 @@ class Peers:
         self._memory = connect(addresses.memory, patience=0)
         # A channel must hear soon that it should send again. All else that calls contacts tries again itself.
         self._contacts = connect(addresses.contacts, patience=1)
-        self._stub = lru_cache(STUBS)(lambda kind, connection, tenant: kind(connection.channel(tenant)))
+        self._made = lru_cache(STUBS)(lambda kind, connection, tenant: kind(connection.channel(tenant)))
 
     def sessions(self, tenant: str) -> SessionServiceAsyncStub:
-        return self._stub(SessionServiceStub, self._sessions, tenant)
+        return cast("SessionServiceAsyncStub", self._made(SessionServiceStub, self._sessions, tenant))
 
     def turns(self, tenant: str) -> TurnServiceAsyncStub:
-        return self._stub(TurnServiceStub, self._sessions, tenant)
+        return cast("TurnServiceAsyncStub", self._made(TurnServiceStub, self._sessions, tenant))
 
     def ingress(self, tenant: str) -> IngressServiceAsyncStub:
-        return self._stub(IngressServiceStub, self._sessions, tenant)
+        return cast("IngressServiceAsyncStub", self._made(IngressServiceStub, self._sessions, tenant))
 
     def admission(self, tenant: str) -> AdmissionServiceAsyncStub:
-        return self._stub(AdmissionServiceStub, self._contacts, tenant)
+        return cast("AdmissionServiceAsyncStub", self._made(AdmissionServiceStub, self._contacts, tenant))
 
     def manifests(self, tenant: str) -> ManifestServiceAsyncStub:
-        return self._stub(ManifestServiceStub, self._sessions, tenant)
+        return cast("ManifestServiceAsyncStub", self._made(ManifestServiceStub, self._sessions, tenant))
 
     def content(self, tenant: str) -> Content:
         return Content(self._content, tenant)
 
     def execution(self, tenant: str) -> ExecutionServiceAsyncStub:
-        return self._stub(ExecutionServiceStub, self._execution, tenant)
+        return cast("ExecutionServiceAsyncStub", self._made(ExecutionServiceStub, self._execution, tenant))
 
     def workspaces(self, tenant: str) -> WorkspaceServiceAsyncStub:
-        return self._stub(WorkspaceServiceStub, self._execution, tenant)
+        return cast("WorkspaceServiceAsyncStub", self._made(WorkspaceServiceStub, self._execution, tenant))
 
     def memory(self, tenant: str) -> MemoryServiceAsyncStub:
-        return self._stub(MemoryServiceStub, self._memory, tenant)
+        return cast("MemoryServiceAsyncStub", self._made(MemoryServiceStub, self._memory, tenant))
 
     def recall(self, tenant: str) -> RecallServiceAsyncStub:
-        return self._stub(RecallServiceStub, self._memory, tenant)
+        return cast("RecallServiceAsyncStub", self._made(RecallServiceStub, self._memory, tenant))

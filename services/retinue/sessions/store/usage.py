@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import UTC, date, datetime, timedelta
+from typing import Any
 
 from sqlalchemy import bindparam, delete, func, select, tuple_, update
 from sqlalchemy.dialects.postgresql import Insert, insert
@@ -22,7 +23,7 @@ from retinue.sessions.store.tables import decisions, roots, tombstones, turns, u
 MAX_ROWS = 10_000
 KEYS_KEPT = timedelta(days=1)
 _COUNTS = ("turns", *TOKENS, "cost", "priced_tokens")
-_ACCOUNT = given("tenant", "day") | {"session": bindparam("account")}
+_ACCOUNT: dict[str, Any] = given("tenant", "day") | {"session": bindparam("account")}
 
 
 def adding(only_if: Conditions = ()) -> Insert:
