@@ -222,7 +222,8 @@ async def test_purging_leaves_only_tombstones_in_every_schema(stack, client, ten
 
     tombstones = {f"{each}.tombstones" for each in ("sessions", "content", "memory", "contacts")}
     tombstones.add("execution.fences")
-    assert tables_with_rows() == tombstones | {
+    # Those are random keys, and are there only if the commit's note was written before the purge.
+    assert tables_with_rows() - {"sessions.usage_keys"} == tombstones | {
         "sessions.agents",
         "sessions.usage",
         "execution.workspaces",

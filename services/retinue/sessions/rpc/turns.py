@@ -52,7 +52,7 @@ class TurnService:
     async def PublishDeltas(
         self, request: pb.PublishDeltasRequest, caller: Caller
     ) -> pb.PublishDeltasResponse:
-        # Watchers are kept by tenant and session, so deltas for any other reach nobody.
+        await self._journals.get(caller.tenant, request.session)
         self._feed.streamed(caller.tenant, request.session, request.deltas)
         return pb.PublishDeltasResponse()
 
