@@ -7,11 +7,13 @@ import argparse
 import asyncio
 import os
 import statistics
+import sys
 import time
 
 from tests.benchmarks import instant_model
 from tests.benchmarks.contestants import define_agent, timed_turn, wait_for_memory, workspace_with_notes
 from tests.benchmarks.load_rig import at_most, rig
+from tests.benchmarks.meters import against
 
 
 async def main(options):
@@ -37,10 +39,13 @@ async def main(options):
         began = time.monotonic()
         await at_most(100, (busy.ask(instant_model.message(*job)[1], session=each.id) for each in queued))
         print(f"The other tenant's {options.turns} were accepted in {time.monotonic() - began:.1f} s")
+        slowest = 0
         while (ahead := backlog()) and unused:
-            taken = await seconds()
+            slowest = max(slowest, taken := await seconds())
             print(f"Behind {ahead}: {taken:.2f} s, in which {ahead - backlog()} of those ended", flush=True)
         print(f"They had all ended after {time.monotonic() - began:.1f} s")
+        label = f"The slowest: {slowest:.1f} s against {alone:.1f} s"
+        return against(label, f"{slowest / alone:.1f} x", "<= 5 x", slowest <= 5 * alone)
 
 
 if __name__ == "__main__":
@@ -51,4 +56,4 @@ if __name__ == "__main__":
     parser.add_argument("--job", choices=["read", "plain"], default="read", help="3 tool calls, or none")
     parser.add_argument("--milliseconds", type=int, default=2000, help="how long the last reply streams")
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
-    asyncio.run(main(parser.parse_args()))
+    sys.exit(not asyncio.run(main(parser.parse_args())))

@@ -7,7 +7,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from temporalio.worker import FixedSizeSlotSupplier, Worker, WorkerTuner
+from temporalio.worker import FixedSizeSlotSupplier, PollerBehaviorSimpleMaximum, Worker, WorkerTuner
 
 from retinue.clients.peers import Peers
 from retinue.runtime.background import Background
@@ -31,7 +31,7 @@ from retinue.worker.activities.snapshots import Snapshots
 from retinue.worker.activities.summariser import Summariser
 from retinue.worker.activities.tool_runs import ToolRuns
 from retinue.worker.domain import signatures as do
-from retinue.worker.pacing import PacedSlots, Pulse
+from retinue.worker.pacing import POLLS, PacedSlots, Pulse
 from retinue.worker.workflows.enrichment import notes_queue
 from retinue.worker.workflows.registry import RUNNER, WORKFLOWS
 
@@ -52,6 +52,8 @@ async def install(host: Host) -> None:
     worker = partial(
         Worker,
         await host.temporal(),
+        workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(POLLS),
+        activity_task_poller_behavior=PollerBehaviorSimpleMaximum(POLLS),
         max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
         graceful_shutdown_timeout=timedelta(seconds=settings.server.drain_seconds),
     )
@@ -75,9 +77,11 @@ async def install(host: Host) -> None:
 
 
 def _tuner(activities: int, pulse: Pulse) -> WorkerTuner:
+    slots = PacedSlots(activities, pulse)
     return WorkerTuner.create_composite(
-        workflow_supplier=PacedSlots(WORKFLOW_TASKS, pulse),
-        activity_supplier=PacedSlots(activities, pulse),
+        # Workflow tasks bring local activities, which would keep the others waiting until they time out.
+        workflow_supplier=PacedSlots(WORKFLOW_TASKS, pulse, gives_way=slots.is_behind),
+        activity_supplier=slots,
         # A local activity belongs to a workflow task that has been taken already.
         local_activity_supplier=FixedSizeSlotSupplier(activities),
         nexus_supplier=FixedSizeSlotSupplier(1),

@@ -1,13 +1,16 @@
 """Takes work from Temporal only as fast as this process gets through it.
 
 A task that has been taken has deadlines, and missing them makes more work. One that waits in Temporal's
-queue has none. A fixed number of slots cannot tell a thousand idle model streams from a thousand busy steps,
-but the delay of the event loop can.
+queue has none, and there tenants take turns. A fixed number of slots cannot tell a thousand idle model
+streams from a thousand busy steps. Two signs can: the delay of the event loop, and tasks that the SDK has
+taken but not yet handed over. It hands them over one at a time, local activities first.
 """
 
 import asyncio
+import math
 import threading
 import time
+from collections.abc import Callable
 
 from temporalio.worker import (
     CustomSlotSupplier,
@@ -21,8 +24,13 @@ BEAT_SECONDS = 0.05
 BUSY_SECONDS = 0.03
 # However busy the process is with other things, it takes a task this often.
 LONGEST_WAIT_SECONDS = 1
-# So few tasks are not what makes it busy. Each poll that is waiting holds a slot too.
+# So few tasks are not what makes it busy.
 UNPACED_SLOTS = 10
+POLLS = 5
+# Each open poll holds a slot, and so does the next. Any other unused slot is a task that waits in the SDK.
+IDLE_SLOTS = POLLS + 1
+MAX_UNUSED_SLOTS = IDLE_SLOTS + 4
+BEHIND_SECONDS = 0.1
 
 
 class Pulse:
@@ -42,30 +50,47 @@ class Pulse:
 class PacedSlots(CustomSlotSupplier):
     """All but `reserve_slot` is called from Temporal's own threads."""
 
-    def __init__(self, limit: int, pulse: Pulse) -> None:
-        self._limit, self._pulse = limit, pulse
+    def __init__(self, limit: int, pulse: Pulse, gives_way: Callable[[], bool] = lambda: False) -> None:
+        self._limit, self._pulse, self._gives_way = limit, pulse, gives_way
         self._taken, self._counting, self._line = 0, threading.Lock(), asyncio.Lock()
+        self._unused: set[SlotPermit] = set()
+        self._waiting_since = math.inf
+
+    def is_behind(self) -> bool:
+        return time.monotonic() - self._waiting_since > BEHIND_SECONDS
 
     async def reserve_slot(self, ctx: SlotReserveContext) -> SlotPermit:
         async with self._line:
             overdue = time.monotonic() + LONGEST_WAIT_SECONDS
-            while not self._take(patient=time.monotonic() < overdue):  # noqa: ASYNC110 (calm is no event)
+            while not (permit := self._take(patient=time.monotonic() < overdue)):  # noqa: ASYNC110 (calm is no event)
                 await asyncio.sleep(BEAT_SECONDS)
-        return SlotPermit()
+        return permit
 
     def try_reserve_slot(self, ctx: SlotReserveContext) -> SlotPermit | None:
-        return SlotPermit() if self._take(patient=True) else None
+        return self._take(patient=True)
 
     def mark_slot_used(self, ctx: SlotMarkUsedContext) -> None:
-        pass
+        with self._counting:
+            self._settle(ctx.permit)
 
     def release_slot(self, ctx: SlotReleaseContext) -> None:
         with self._counting:
             self._taken -= 1
+            self._settle(ctx.permit)
 
-    def _take(self, *, patient: bool) -> bool:
+    def _take(self, *, patient: bool) -> SlotPermit | None:
         with self._counting:
-            limit = min(self._limit, UNPACED_SLOTS) if patient and self._pulse.is_busy() else self._limit
-            is_free = self._taken < limit
-            self._taken += is_free
-        return is_free
+            if self._taken >= self._limit or len(self._unused) >= MAX_UNUSED_SLOTS:
+                return None
+            if patient and (self._gives_way() or (self._taken >= UNPACED_SLOTS and self._pulse.is_busy())):
+                return None
+            self._taken += 1
+            self._unused.add(permit := SlotPermit())
+            if len(self._unused) > IDLE_SLOTS:
+                self._waiting_since = min(self._waiting_since, time.monotonic())
+        return permit
+
+    def _settle(self, permit: SlotPermit) -> None:
+        self._unused.discard(permit)
+        if len(self._unused) <= IDLE_SLOTS:
+            self._waiting_since = math.inf

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import AsyncIterator, Callable
 
 from retinue.api.sessions.v1.journal_pb2 import Delta
 from retinue.api.sessions.v1.turns_pb2 import PublishDeltasRequest
@@ -9,12 +10,32 @@ from retinue.core.errors import RetinueError
 from retinue.worker.activities.journals import OpenTurn
 from retinue.worker.domain.signatures import Place
 
-BATCH_SECONDS = 0.03
+BATCH_SECONDS, LONGEST_BATCH_SECONDS = 0.03, 1
+BATCHES_A_SECOND = 100
+
+
+class Streams:
+    """A batch costs far more than a piece, so a worker that streams many replies sends larger ones."""
+
+    def __init__(self) -> None:
+        self._open = 0
+
+    @contextlib.asynccontextmanager
+    async def open(self, turn: OpenTurn, place: Place) -> AsyncIterator["Deltas"]:
+        self._open += 1
+        try:
+            async with contextlib.aclosing(Deltas(turn, place, self.batch_seconds)) as deltas:
+                yield deltas
+        finally:
+            self._open -= 1
+
+    def batch_seconds(self) -> float:
+        return min(max(self._open / BATCHES_A_SECOND, BATCH_SECONDS), LONGEST_BATCH_SECONDS)
 
 
 class Deltas:
-    def __init__(self, turn: OpenTurn, place: Place) -> None:
-        self._turn = turn
+    def __init__(self, turn: OpenTurn, place: Place, batch_seconds: Callable[[], float]) -> None:
+        self._turn, self._batch_seconds = turn, batch_seconds
         self._envelope = Delta(
             turn=place.ref.turn, step=place.step, attempt=place.attempt, after_seq=turn.transcript.head
         )
@@ -45,7 +66,7 @@ class Deltas:
                 request = PublishDeltasRequest(session=self._turn.ref.session, deltas=deltas)
                 await self._turn.peers.turns(self._turn.ref.tenant).PublishDeltas(request)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._closed.wait(), BATCH_SECONDS)
+                await asyncio.wait_for(self._closed.wait(), self._batch_seconds())
 
     def _unsent(self) -> list[Delta]:
         deltas = []

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from contextlib import aclosing
 from dataclasses import replace
 
 from temporalio import activity
@@ -13,7 +12,7 @@ from retinue.core.records import text_part
 from retinue.models.model import Failure, FailureKind, Model, Reply
 from retinue.worker.activities.agent_model import AgentModel
 from retinue.worker.activities.assembly import Assembled, Assembly, Draft
-from retinue.worker.activities.deltas import Deltas
+from retinue.worker.activities.deltas import Streams
 from retinue.worker.activities.efficiency.steps import Forethought
 from retinue.worker.activities.journals import Journals, OpenTurn
 from retinue.worker.activities.models import Models
@@ -28,6 +27,7 @@ from retinue.worker.domain.signatures import Ending, Place, Setback, Step
 class ModelCalls:
     def __init__(self, journals: Journals, models: Models, assembly: Assembly, ahead: Forethought) -> None:
         self._journals, self._models, self._assembly, self._ahead = journals, models, assembly, ahead
+        self._streams = Streams()
 
     async def call(self, place: Place) -> Step:
         turn = await self._journals.open(place.ref, place.head)
@@ -101,7 +101,7 @@ class ModelCalls:
     ) -> Reply | Failure:
         storing = asyncio.create_task(self._assembly.store(turn, assembled))
         try:
-            async with aclosing(Deltas(turn, place)) as deltas:
+            async with self._streams.open(turn, place) as deltas:
                 reply = await model.call(assembled.request, deltas.add)
             await storing
         except asyncio.CancelledError:
