@@ -62,16 +62,19 @@ async def test_tasks_that_have_not_begun_keep_more_from_being_taken():
     assert not reserve_all(slots)
 
 
-async def test_workflow_tasks_give_way_to_activities_that_wait_but_not_to_open_polls():
+async def test_new_tasks_give_way_to_activities_that_wait_but_not_to_open_polls():
     activities = PacedSlots(1000, Told())
     workflows = PacedSlots(24, Told(), gives_way=activities.is_behind)
-    reserved = reserve_all(activities)
+    *reserved, last = reserve_all(activities)
     await asyncio.sleep(2 * BEHIND_SECONDS)
-    assert not reserve_all(workflows)
-    assert await workflows.reserve_slot(None)
     for each in reserved[IDLE_SLOTS:]:
         activities.mark_slot_used(each)
+    assert not reserve_all(workflows)
+    assert not reserve_all(activities)
+    assert await workflows.reserve_slot(None)
+    activities.mark_slot_used(last)
     assert reserve_all(workflows)
+    assert reserve_all(activities)
 
 
 async def test_a_blocked_event_loop_counts_as_busy():

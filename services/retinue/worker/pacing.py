@@ -7,9 +7,9 @@ taken but not yet handed over. It hands them over one at a time, local activitie
 """
 
 import asyncio
-import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 
 from temporalio.worker import (
@@ -29,8 +29,8 @@ UNPACED_SLOTS = 10
 POLLS = 5
 # Each open poll holds a slot, and so does the next. Any other unused slot is a task that waits in the SDK.
 IDLE_SLOTS = POLLS + 1
-MAX_UNUSED_SLOTS = IDLE_SLOTS + 4
-BEHIND_SECONDS = 0.1
+MAX_UNUSED_SLOTS = IDLE_SLOTS + 14
+BEHIND_SECONDS = 0.4
 
 
 class Pulse:
@@ -54,10 +54,11 @@ class PacedSlots(CustomSlotSupplier):
         self._limit, self._pulse, self._gives_way = limit, pulse, gives_way
         self._taken, self._counting, self._line = 0, threading.Lock(), asyncio.Lock()
         self._unused: set[SlotPermit] = set()
-        self._waiting_since = math.inf
+        self._waiting_since: deque[float] = deque()
 
     def is_behind(self) -> bool:
-        return time.monotonic() - self._waiting_since > BEHIND_SECONDS
+        with self._counting:
+            return bool(self._waiting_since) and time.monotonic() - self._waiting_since[0] > BEHIND_SECONDS
 
     async def reserve_slot(self, ctx: SlotReserveContext) -> SlotPermit:
         async with self._line:
@@ -79,18 +80,19 @@ class PacedSlots(CustomSlotSupplier):
             self._settle(ctx.permit)
 
     def _take(self, *, patient: bool) -> SlotPermit | None:
+        if patient and (self.is_behind() or self._gives_way()):
+            return None
         with self._counting:
-            if self._taken >= self._limit or len(self._unused) >= MAX_UNUSED_SLOTS:
-                return None
-            if patient and (self._gives_way() or (self._taken >= UNPACED_SLOTS and self._pulse.is_busy())):
+            limit = min(self._limit, UNPACED_SLOTS) if patient and self._pulse.is_busy() else self._limit
+            if self._taken >= limit or len(self._unused) >= MAX_UNUSED_SLOTS:
                 return None
             self._taken += 1
             self._unused.add(permit := SlotPermit())
             if len(self._unused) > IDLE_SLOTS:
-                self._waiting_since = min(self._waiting_since, time.monotonic())
+                self._waiting_since.append(time.monotonic())
         return permit
 
     def _settle(self, permit: SlotPermit) -> None:
+        if permit in self._unused and self._waiting_since:
+            self._waiting_since.popleft()
         self._unused.discard(permit)
-        if len(self._unused) <= IDLE_SLOTS:
-            self._waiting_since = math.inf

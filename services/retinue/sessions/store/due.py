@@ -12,7 +12,8 @@ from retinue.runtime.due import Due
 from retinue.sessions.store import restores, tables
 from retinue.sessions.store.journals import AnyRow
 
-BATCH = 200
+# Each row costs a call to Temporal, and most fall due when the workers are already behind.
+BATCH = 50
 SOON, LATER, LATEST = (timedelta(seconds=seconds) for seconds in (2, 5, 120))
 PURGE_AGAIN = timedelta(seconds=30)
 
