@@ -231,7 +231,8 @@ async def test_health_is_open_and_reflection_is_not(stack, tenant):
         assert health.status == health.SERVING
         reflect = reflection_pb2_grpc.ServerReflectionStub(channel).ServerReflectionInfo
         listing = [reflection_pb2.ServerReflectionRequest(list_services="")]
-        assert await reflect(iter(listing)).code() == Code.UNAUTHENTICATED
+        # It sends nothing: grpc.aio reports a refusal that overtakes a write as INTERNAL.
+        assert await reflect(iter([])).code() == Code.UNAUTHENTICATED
         answer = await reflect(
             iter(listing), metadata=[("authorization", f"Bearer {stack.token(tenant)}")]
         ).read()
