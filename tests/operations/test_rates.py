@@ -1,4 +1,4 @@
-"""The rate limit's arithmetic. A running installation's is in test_tls.py and test_telemetry.py."""
+"""The rate limit's arithmetic. A running installation's is in test_tls.py and watched/test_serving.py."""
 
 import pytest
 from hypothesis import given
