@@ -176,3 +176,17 @@ async def test_of_changes_made_to_the_same_revision_only_one_is_stored(client):
     results = await asyncio.gather(*changes, return_exceptions=True)
     assert [each.reason for each in results if isinstance(each, errors.Aborted)] == ["REVISION_CONFLICT"] * 3
     assert (await get(client, "shared")).revision == 2
+
+
+@pytest.mark.parametrize("lines", [1, 1000])
+async def test_an_agent_comes_back_as_yaml_that_applies_unchanged(client, lines):
+    parent = "name: parent\ninstructions: |\n" + "  Say no: 1e3.\n" * lines
+    await apply(client, parent, "{name: child, extends: parent, temperature: 0}")
+    found = await client.agents.GetAgent(pb.GetAgentRequest(name="child", with_yaml=True))
+    assert found.written_yaml == "name: child\nextends: parent\ntemperature: 0\n"
+    assert found.yaml.count("Say no: 1e3.") == lines
+    own = await client.agents.GetAgent(pb.GetAgentRequest(name="parent", with_yaml=True))
+    assert own.yaml == own.written_yaml == parent
+    again = await apply(client, own.written_yaml, found.written_yaml)
+    assert [each.outcome for each in again.changes] == ["unchanged", "unchanged"]
+    assert not (await client.agents.GetAgent(pb.GetAgentRequest(name="child"))).yaml

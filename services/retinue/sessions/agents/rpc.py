@@ -5,15 +5,17 @@ from functools import partial
 
 from retinue.api.sessions.v1 import agents_pb2 as pb
 from retinue.api.sessions.v1 import definitions_pb2
+from retinue.core.definitions import writing
 from retinue.core.definitions.documents import Document, refusal
 from retinue.runtime.auth.caller import Caller
 from retinue.runtime.database.connections import Database
+from retinue.runtime.isolation.pool import run_limited
 from retinue.runtime.isolation.slots import TenantSlots
 from retinue.sessions.agents import store as agent_store
 from retinue.sessions.agents.deletion import delete_agent
-from retinue.sessions.agents.revisions import ApplyResult, summary_of
+from retinue.sessions.agents.revisions import CHECK_SECONDS, ApplyResult, summary_of
 from retinue.sessions.agents.routing import owner_for
-from retinue.sessions.agents.uploads import read_files
+from retinue.sessions.agents.uploads import QUICK_YAML_BYTES, read_files
 
 APPLIES_AT_ONCE = 3
 
@@ -55,11 +57,15 @@ class AgentHandlers:
 
     async def GetAgent(self, request: pb.GetAgentRequest, caller: Caller) -> pb.GetAgentResponse:
         async with self._database.connection() as connection:
-            return pb.GetAgentResponse(
-                agent=await agent_store.get_stored(
-                    connection, caller.tenant, request.name, unit=request.for_user
-                )
+            agent = await agent_store.get_stored(
+                connection, caller.tenant, request.name, unit=request.for_user
             )
+        found = pb.GetAgentResponse(agent=agent)
+        if request.with_yaml:
+            found.yaml = found.written_yaml = await _yaml_of(caller.tenant, agent)
+            if agent.HasField("written"):
+                found.written_yaml = await _yaml_of(caller.tenant, agent.written)
+        return found
 
     async def ListAgents(self, request: pb.ListAgentsRequest, caller: Caller) -> pb.ListAgentsResponse:
         async with self._database.connection() as connection:
@@ -102,3 +108,8 @@ class AgentHandlers:
             agent_store.apply, self._database, owner, documents, bases, actor=caller.subject, **options
         )
         return await self._applies.run(owner, work)
+
+
+async def _yaml_of(tenant: str, agent: pb.Agent) -> str:
+    is_quick = agent.ByteSize() <= QUICK_YAML_BYTES
+    return await run_limited(tenant, writing.write, agent, is_quick=is_quick, base_seconds=CHECK_SECONDS)

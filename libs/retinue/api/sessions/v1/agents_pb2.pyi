@@ -1049,19 +1049,23 @@ class GetAgentRequest(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     FOR_USER_FIELD_NUMBER: _builtins.int
+    WITH_YAML_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """`name` for the live revision, or `name@3` for the third."""
     for_user: _builtins.str
     """If set, `name` means the revision that this user gets, which during a rollout may be the candidate."""
+    with_yaml: _builtins.bool
+    """Whether to fill `yaml` and `written_yaml` as well."""
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         for_user: _builtins.str = ...,
+        with_yaml: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["for_user", b"for_user", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["for_user", b"for_user", "name", b"name", "with_yaml", b"with_yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1074,6 +1078,12 @@ class GetAgentResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     AGENT_FIELD_NUMBER: _builtins.int
+    YAML_FIELD_NUMBER: _builtins.int
+    WRITTEN_YAML_FIELD_NUMBER: _builtins.int
+    yaml: _builtins.str
+    """If asked for, the revision as YAML, with what it inherits."""
+    written_yaml: _builtins.str
+    """If asked for, the definition as it was applied, in the form that ApplyDefinitions takes. Comments are not kept."""
     @_builtins.property
     def agent(self) -> Global___Agent:
         """The revision."""
@@ -1082,10 +1092,12 @@ class GetAgentResponse(_message.Message):
         self,
         *,
         agent: Global___Agent | None = ...,
+        yaml: _builtins.str = ...,
+        written_yaml: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "written_yaml", b"written_yaml", "yaml", b"yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
