@@ -8,7 +8,8 @@ from retinue.core import scopes
 from retinue.core.errors import NotFound, PermissionDenied
 from retinue.core.ids import SESSION_PREFIX
 from retinue.runtime.auth.caller import Caller
-from retinue.sessions.journal.store import Journals, session_not_found
+from retinue.sessions.journal.root_rows import session_not_found
+from retinue.sessions.journal.store import Journals
 from retinue.sessions.waits import store as wait_store
 
 

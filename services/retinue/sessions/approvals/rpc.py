@@ -5,12 +5,12 @@ from retinue.clients.peers import Peers
 from retinue.core import scopes
 from retinue.core.errors import NotFound, PermissionDenied
 from retinue.core.ids import SESSION_PREFIX
+from retinue.core.journal.wait_kinds import APPROVAL
 from retinue.runtime.auth.caller import Caller
 from retinue.sessions.approvals import verdicts
 from retinue.sessions.approvals.readers import approver_scopes
 from retinue.sessions.journal import inputs
 from retinue.sessions.journal.intake import caller_provenance
-from retinue.sessions.journal.kinds import APPROVAL
 from retinue.sessions.journal.store import Journals
 from retinue.sessions.waits import store as wait_store
 from retinue.sessions.waits.answers import approval_record

@@ -6,8 +6,8 @@ from retinue.api.sessions.v1.journal_pb2 import Provenance, Record
 from retinue.api.sessions.v1.sessions_pb2 import SESSION_STATUS_CLOSED, TurnOptions
 from retinue.core.ids import derived_id
 from retinue.core.journal import reports
+from retinue.sessions.journal.appending import Journal
 from retinue.sessions.journal.roots import require_no_rewind
-from retinue.sessions.journal.store import Journal
 from retinue.sessions.tables import waits
 from retinue.sessions.turns import restores, system_messages
 from retinue.sessions.waits import store as wait_store

@@ -11,9 +11,10 @@ from retinue.core.ids import derived_id
 from retinue.runtime.auth.caller import Caller
 from retinue.sessions.children import setup
 from retinue.sessions.journal import inputs, roots
+from retinue.sessions.journal.appending import first_rows
 from retinue.sessions.journal.intake import Intake
 from retinue.sessions.journal.quota_queue import open_for_message
-from retinue.sessions.journal.store import Journals, first_rows
+from retinue.sessions.journal.store import Journals
 from retinue.sessions.turns import inbox
 from retinue.sessions.turns import store as turn_store
 

@@ -12,7 +12,8 @@ from retinue.core.errors import DataLoss, NotFound
 from retinue.core.text import head_and_tail
 from retinue.runtime.background import Background
 from retinue.sessions.dispatch import store as dispatch_store
-from retinue.sessions.journal.store import Journal, Journals
+from retinue.sessions.journal.appending import Journal
+from retinue.sessions.journal.store import Journals
 from retinue.sessions.tables import announcements
 
 REPLY_CHARACTERS = 200_000

@@ -13,8 +13,10 @@ from retinue.runtime.telemetry import traces
 from retinue.runtime.temporal.workflows import Workflows
 from retinue.sessions.dispatch.store import trace_parent_of
 from retinue.sessions.journal import signals
+from retinue.sessions.journal.appending import Journal
+from retinue.sessions.journal.root_rows import AnyRow
 from retinue.sessions.journal.roots import active_agent
-from retinue.sessions.journal.store import AnyRow, Journal, Journals
+from retinue.sessions.journal.store import Journals
 from retinue.sessions.turns import store as turn_store
 
 

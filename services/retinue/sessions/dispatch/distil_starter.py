@@ -14,7 +14,7 @@ from retinue.runtime.database.due_rows import Due
 from retinue.runtime.settings import Memory
 from retinue.runtime.temporal.workflows import Workflows
 from retinue.sessions.dispatch.store import BATCH_SIZE, run_all
-from retinue.sessions.journal.store import AnyRow
+from retinue.sessions.journal.root_rows import AnyRow
 from retinue.sessions.tables import roots
 
 RETRY_DELAY = timedelta(seconds=5)

@@ -12,7 +12,7 @@ from retinue.core.journal.records import text_of
 from retinue.core.labels import is_shared
 from retinue.core.text import RECALL_QUERY_CHARACTERS, head_and_tail
 from retinue.runtime.background import Background
-from retinue.sessions.journal.store import Journal
+from retinue.sessions.journal.appending import Journal
 
 CALL_SECONDS = 1
 

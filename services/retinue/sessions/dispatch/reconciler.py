@@ -15,14 +15,14 @@ from sqlalchemy import Interval, Text, any_, bindparam, exists, func, select
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from retinue.core import workflows as names
+from retinue.core.journal.wait_kinds import APPROVAL, CLIENT_TOOL, QUESTION
 from retinue.core.workflows import TurnRef, workflow_id
 from retinue.runtime.background import Background
 from retinue.runtime.database.connections import Database
 from retinue.runtime.temporal.stalls import Standstill
 from retinue.runtime.temporal.workflows import Workflows
 from retinue.sessions.dispatch.dispatcher import Dispatcher
-from retinue.sessions.journal.kinds import APPROVAL, CLIENT_TOOL, QUESTION
-from retinue.sessions.journal.store import AnyRow
+from retinue.sessions.journal.root_rows import AnyRow
 from retinue.sessions.tables import TURN_OPEN_WAITS, TURN_ROOT, roots, signals, turns, waits
 from retinue.sessions.turns import restores
 

@@ -19,8 +19,9 @@ from retinue.runtime.background import Background
 from retinue.runtime.grpc.deadlines import answer_within
 from retinue.sessions.dispatch import store as dispatch_store
 from retinue.sessions.dispatch.dispatcher import Dispatcher
+from retinue.sessions.journal.root_rows import AnyRow
 from retinue.sessions.journal.roots import require_running
-from retinue.sessions.journal.store import AnyRow, Journals
+from retinue.sessions.journal.store import Journals
 from retinue.sessions.turns import cleanups, endings, time_limits
 from retinue.sessions.turns import store as turn_store
 from retinue.sessions.turns.descriptions import describe_turn

@@ -15,7 +15,7 @@ from retinue.runtime.database.connections import Database
 from retinue.runtime.database.due_rows import Due
 from retinue.runtime.telemetry import traces
 from retinue.sessions import tables
-from retinue.sessions.journal.store import AnyRow
+from retinue.sessions.journal.root_rows import AnyRow
 from retinue.sessions.turns import cleanups, restores
 
 # Each row costs a call to Temporal, and most fall due when the workers are already behind.

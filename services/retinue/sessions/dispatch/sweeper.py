@@ -13,8 +13,9 @@ from retinue.sessions.dispatch.dispatcher import Dispatcher
 from retinue.sessions.dispatch.inspector import Inspector
 from retinue.sessions.dispatch.stopper import Stopper
 from retinue.sessions.dispatch.store import run_all
+from retinue.sessions.journal.root_rows import AnyRow
 from retinue.sessions.journal.snapshots import parent_snapshot
-from retinue.sessions.journal.store import AnyRow, Journals
+from retinue.sessions.journal.store import Journals
 from retinue.sessions.turns import endings
 from retinue.sessions.waits import store as wait_store
 from retinue.sessions.waits.answers import expiry_record

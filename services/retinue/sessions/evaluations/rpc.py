@@ -26,7 +26,8 @@ from retinue.sessions.evaluations.scratch_sessions import ScratchSessions
 from retinue.sessions.evaluations.selection import choose_turns
 from retinue.sessions.evaluations.written_cases import check_tests
 from retinue.sessions.journal import inputs
-from retinue.sessions.journal.store import AnyRow, Journals
+from retinue.sessions.journal.root_rows import AnyRow
+from retinue.sessions.journal.store import Journals
 from retinue.sessions.purge.scratch import ScratchPurges
 from retinue.sessions.quotas import cost_limits, plans
 from retinue.sessions.tenants.store import new_session_id

@@ -13,8 +13,10 @@ from retinue.core.agent_tests.cases import start_time
 from retinue.sessions.checkpoints import store as checkpoint_store
 from retinue.sessions.evaluations import written_cases
 from retinue.sessions.journal import roots
+from retinue.sessions.journal.appending import Journal
 from retinue.sessions.journal.intake import Intake
-from retinue.sessions.journal.store import AnyRow, Journal, Journals
+from retinue.sessions.journal.root_rows import AnyRow
+from retinue.sessions.journal.store import Journals
 from retinue.sessions.manifests import store as manifest_store
 from retinue.sessions.rewinds.planner import Planner
 from retinue.sessions.tables import inbox as inbox_table

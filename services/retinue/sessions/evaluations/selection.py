@@ -12,7 +12,7 @@ from retinue.api.sessions.v1.evaluations_pb2 import TurnSelection
 from retinue.api.sessions.v1.journal_pb2 import Record
 from retinue.api.sessions.v1.sessions_pb2 import SESSION_TYPE_PRIVATE
 from retinue.sessions.agents.catalog import split_reference
-from retinue.sessions.journal.store import AnyRow
+from retinue.sessions.journal.root_rows import AnyRow
 from retinue.sessions.tables import AGENT_NAME, feedback, is_scratch, records, roots
 
 DEFAULT_TURNS = 100

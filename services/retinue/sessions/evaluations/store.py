@@ -14,7 +14,7 @@ from retinue.core.errors import NotFound
 from retinue.core.scratch import SKIPPED
 from retinue.runtime.database.due_rows import Due
 from retinue.runtime.database.paging import page
-from retinue.sessions.journal.store import AnyRow
+from retinue.sessions.journal.root_rows import AnyRow
 from retinue.sessions.tables import evaluation_cases, evaluations
 
 CHECK_DELAY = timedelta(seconds=10)

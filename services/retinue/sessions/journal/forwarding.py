@@ -3,7 +3,7 @@
 from retinue.api.sessions.v1 import sessions_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import Child, Record, WaitOver
 from retinue.core.journal.records import kind_of
-from retinue.sessions.journal.kinds import WAIT_KINDS
+from retinue.core.journal.wait_kinds import WAIT_KINDS
 
 
 def forwarded_record(root: pb.Session, record: Record) -> Record | None:

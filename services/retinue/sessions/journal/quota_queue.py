@@ -8,7 +8,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 
 from retinue.runtime.settings import Plan
-from retinue.sessions.journal.store import Journal, Journals
+from retinue.sessions.journal.appending import Journal
+from retinue.sessions.journal.store import Journals
 from retinue.sessions.quotas import plans
 
 

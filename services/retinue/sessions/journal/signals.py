@@ -7,7 +7,7 @@ from sqlalchemy import case, delete, func, insert, update
 from retinue.core.journal.stops import CANCELLED_BY_CALLER
 from retinue.core.workflows import CANCEL_SIGNAL
 from retinue.runtime.database.connections import Database
-from retinue.sessions.journal.store import Journal
+from retinue.sessions.journal.appending import Journal
 from retinue.sessions.tables import signals, turns
 
 RESEND_AFTER = timedelta(seconds=1)

@@ -21,8 +21,9 @@ from retinue.sessions.approvals.readers import find_readable
 from retinue.sessions.checkpoints import store as checkpoint_store
 from retinue.sessions.feedback import store as feedback_store
 from retinue.sessions.journal import inputs, roots
+from retinue.sessions.journal.appending import Rows, first_rows
 from retinue.sessions.journal.intake import Intake, caller_provenance
-from retinue.sessions.journal.store import Journals, Rows, first_rows
+from retinue.sessions.journal.store import Journals
 from retinue.sessions.lifecycle import history, transfer
 from retinue.sessions.lifecycle.long_payloads import LongPayloads, export_lines
 from retinue.sessions.lifecycle.spools import DiskShare, RecordSpool, Spool

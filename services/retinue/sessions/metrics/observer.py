@@ -12,7 +12,8 @@ from retinue.runtime.background import Background
 from retinue.runtime.telemetry import metrics
 from retinue.runtime.temporal.stalls import FAILING_WORKFLOW
 from retinue.sessions.dispatch.inspector import Inspector
-from retinue.sessions.journal.store import Journal, Journals
+from retinue.sessions.journal.appending import Journal
+from retinue.sessions.journal.store import Journals
 from retinue.sessions.metrics import store as metrics_store
 
 STARTED = metrics.Counter("retinue.turns.started", "Turns that were claimed")

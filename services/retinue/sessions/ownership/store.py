@@ -12,12 +12,12 @@ from retinue.core import scopes
 from retinue.core.errors import NotFound, PermissionDenied
 from retinue.core.ids import own_workspace, session_of_workspace
 from retinue.core.journal.records import tool_of
+from retinue.core.journal.wait_kinds import CLIENT_TOOL
 from retinue.runtime.auth.caller import Caller
 from retinue.runtime.auth.user_tokens import digest_of
 from retinue.runtime.database.connections import Database
 from retinue.runtime.grpc.user_access import NOT_FOR_USERS
-from retinue.sessions.journal.kinds import CLIENT_TOOL
-from retinue.sessions.journal.store import find_users_row, root_of, session_not_found
+from retinue.sessions.journal.root_rows import find_users_row, root_of, session_not_found
 from retinue.sessions.tables import records, roots, tombstones, turns, waits
 
 

@@ -13,8 +13,9 @@ from retinue.core.workflows import SessionRef
 from retinue.runtime.auth.caller import Caller
 from retinue.sessions.dispatch.dispatcher import Dispatcher
 from retinue.sessions.journal import roots
+from retinue.sessions.journal.root_rows import AnyRow
 from retinue.sessions.journal.roots import require_top_level
-from retinue.sessions.journal.store import AnyRow, Journals
+from retinue.sessions.journal.store import Journals
 from retinue.sessions.purge import store as purge_store
 from retinue.sessions.purge.scratch import ScratchPurges
 from retinue.sessions.schedules import store as schedule_store

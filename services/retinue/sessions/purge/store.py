@@ -8,7 +8,8 @@ from retinue.api.sessions.v1.sessions_pb2 import SESSION_TYPE_PRIVATE
 from retinue.core.errors import Aborted
 from retinue.runtime.auth.user_tokens import digest_of
 from retinue.runtime.database.connections import Database
-from retinue.sessions.journal.store import AnyRow, Journal
+from retinue.sessions.journal.appending import Journal
+from retinue.sessions.journal.root_rows import AnyRow
 from retinue.sessions.journal.workspaces import claim_if_unused
 from retinue.sessions.manifests.store import redact_quotes
 from retinue.sessions.tables import agent_usage, metadata, roots, tombstones, usage

@@ -7,7 +7,7 @@ from retinue.api.sessions.v1.manifests_pb2 import Manifest
 from retinue.core.journal.block_lists import blocks_in
 from retinue.runtime.database.ageing import older_than
 from retinue.runtime.database.connections import Database
-from retinue.sessions.journal.store import AnyRow
+from retinue.sessions.journal.root_rows import AnyRow
 from retinue.sessions.tables import manifest_texts, manifests, roots
 
 PAGE_SESSIONS, PAGE_MANIFESTS = 200, 100

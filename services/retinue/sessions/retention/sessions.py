@@ -14,7 +14,8 @@ from retinue.core.workflows import SESSION_ATTRIBUTE, SessionRef
 from retinue.runtime.database.ageing import older_than
 from retinue.runtime.temporal.workflows import Workflows
 from retinue.sessions.dispatch.dispatcher import Dispatcher
-from retinue.sessions.journal.store import AnyRow, Journals
+from retinue.sessions.journal.root_rows import AnyRow
+from retinue.sessions.journal.store import Journals
 from retinue.sessions.purge import store as purge_store
 from retinue.sessions.quotas.plans import plan_of
 from retinue.sessions.schedules.store import IS_PENDING

@@ -17,8 +17,9 @@ from retinue.runtime.background import Background
 from retinue.runtime.temporal.workflows import Workflows
 from retinue.sessions.dispatch.store import run_all
 from retinue.sessions.journal import inputs, roots
+from retinue.sessions.journal.appending import Journal
 from retinue.sessions.journal.intake import caller_provenance
-from retinue.sessions.journal.store import Journal, Journals
+from retinue.sessions.journal.store import Journals
 from retinue.sessions.rewinds import effects, store
 from retinue.sessions.rewinds.planner import PlannedRewind, Planner
 from retinue.sessions.turns import inbox

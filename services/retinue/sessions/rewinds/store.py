@@ -12,8 +12,8 @@ from retinue.core.errors import NotFound
 from retinue.core.workflows import RewindRef
 from retinue.runtime.database.connections import Database
 from retinue.runtime.database.due_rows import Due
+from retinue.sessions.journal.appending import Journal
 from retinue.sessions.journal.keys import REWIND_ENDED
-from retinue.sessions.journal.store import Journal
 from retinue.sessions.tables import records, rewinds, waits
 
 RESTART_DELAY = timedelta(seconds=3)

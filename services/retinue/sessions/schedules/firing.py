@@ -25,7 +25,8 @@ from retinue.sessions import tables
 from retinue.sessions.journal import roots
 from retinue.sessions.journal.intake import Intake
 from retinue.sessions.journal.quota_queue import open_for_message
-from retinue.sessions.journal.store import AnyRow, Journals
+from retinue.sessions.journal.root_rows import AnyRow
+from retinue.sessions.journal.store import Journals
 from retinue.sessions.quotas import plans
 from retinue.sessions.schedules import store, times
 from retinue.sessions.schedules.grants import Grants

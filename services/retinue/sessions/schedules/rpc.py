@@ -22,7 +22,8 @@ from retinue.runtime.auth.caller import Caller
 from retinue.runtime.grpc.user_access import NOT_FOR_USERS
 from retinue.sessions.journal import inputs, roots
 from retinue.sessions.journal.intake import Intake, caller_provenance, sender_token
-from retinue.sessions.journal.store import AnyRow, Journals
+from retinue.sessions.journal.root_rows import AnyRow
+from retinue.sessions.journal.store import Journals
 from retinue.sessions.quotas import plans
 from retinue.sessions.schedules import store, times
 from retinue.sessions.schedules.firing import Firing

@@ -29,7 +29,7 @@ from retinue.runtime.database.ageing import older_than, run_in_windows
 from retinue.runtime.database.connections import Database
 from retinue.runtime.database.paging import page
 from retinue.runtime.settings.services import Sessions
-from retinue.sessions.journal.store import AnyRow
+from retinue.sessions.journal.root_rows import AnyRow
 from retinue.sessions.tables import AGENT_NAME, roots, schedule_removals, schedules
 from retinue.sessions.turns import restores
 

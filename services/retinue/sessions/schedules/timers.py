@@ -16,7 +16,7 @@ from retinue.runtime.database.connections import Database
 from retinue.runtime.database.due_rows import Due
 from retinue.runtime.temporal.workflows import Workflows
 from retinue.sessions.dispatch.store import BATCH_SIZE, run_all
-from retinue.sessions.journal.store import AnyRow
+from retinue.sessions.journal.root_rows import AnyRow
 from retinue.sessions.schedules import store
 from retinue.sessions.schedules.calendars import spec_of
 from retinue.sessions.tables import schedule_removals, schedules

@@ -17,11 +17,12 @@ from retinue.api.sessions.v1 import turns_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import Record
 from retinue.core.errors import Aborted
 from retinue.core.journal.records import kind_of
+from retinue.core.journal.wait_kinds import WAIT_KINDS
 from retinue.runtime.database.connections import driver_of
 from retinue.runtime.database.statements import Statement, given
+from retinue.sessions.journal.appending import ROOT_UNCHANGED, Journal, WriteConflict, write_statement
 from retinue.sessions.journal.keys import key_of
-from retinue.sessions.journal.kinds import WAIT_KINDS
-from retinue.sessions.journal.store import ROOT_UNCHANGED, Journal, Journals, WriteConflict, write_statement
+from retinue.sessions.journal.store import Journals
 from retinue.sessions.manifests import store as manifest_store
 from retinue.sessions.quotas import store as quota_store
 from retinue.sessions.tables import SESSION_KEY, records, roots, turns

@@ -4,7 +4,8 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.dialects.postgresql import insert
 
 from retinue.runtime.database.connections import Database
-from retinue.sessions.journal.store import AnyRow, Journal
+from retinue.sessions.journal.appending import Journal
+from retinue.sessions.journal.root_rows import AnyRow
 from retinue.sessions.tables import SESSION_KEY, cleanups
 
 # Each has its own row, so that an outage of execution does not hold up Temporal's part, or the reverse.

@@ -13,7 +13,7 @@ from retinue.api.sessions.v1.journal_pb2 import (
 from retinue.api.sessions.v1.turns_pb2 import TurnSnapshot
 from retinue.core.journal import results, stops
 from retinue.core.journal.records import add_usage, calls_of, kind_of, tool_of, usage_of
-from retinue.sessions.journal.kinds import APPROVAL, CLIENT_TOOL, QUESTION
+from retinue.core.journal.wait_kinds import APPROVAL, CLIENT_TOOL, QUESTION
 from retinue.sessions.waits.answers import unanswered_result
 
 RESTORED = TurnEnded(

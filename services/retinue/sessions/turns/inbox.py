@@ -14,7 +14,8 @@ from retinue.runtime.database.statements import Statement, given
 from retinue.runtime.telemetry import traces
 from retinue.sessions.agents import routing
 from retinue.sessions.journal import inputs, roots, signals
-from retinue.sessions.journal.store import AnyRow, Journal
+from retinue.sessions.journal.appending import Journal
+from retinue.sessions.journal.root_rows import AnyRow
 from retinue.sessions.quotas import plans
 from retinue.sessions.tables import SESSION_KEY, inbox, turns
 from retinue.sessions.turns import endings, restores

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from retinue.api.sessions.v1.journal_pb2 import TrustClass
 from retinue.api.sessions.v1.sessions_pb2 import Session
-from retinue.sessions.journal.store import AnyRow, Journal
+from retinue.sessions.journal.appending import Journal
+from retinue.sessions.journal.root_rows import AnyRow
 
 MAX_TURNS, MAX_ROOT_BYTES = 5000, 4096
 

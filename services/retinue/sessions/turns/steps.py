@@ -7,9 +7,10 @@ from retinue.api.sessions.v1 import turns_pb2 as pb
 from retinue.core.scratch import EVALUATION_COST, is_scratch
 from retinue.runtime.database.statements import Statement, given
 from retinue.runtime.settings import Settings
+from retinue.sessions.journal.root_rows import root_of
 from retinue.sessions.journal.roots import require_running
 from retinue.sessions.journal.snapshots import turn_snapshot
-from retinue.sessions.journal.store import Journals, root_of
+from retinue.sessions.journal.store import Journals
 from retinue.sessions.quotas import cost_limits, limits, plans
 from retinue.sessions.tables import SESSION_KEY, TURN_ROOT, roots, turns
 from retinue.sessions.turns import inbox

@@ -19,10 +19,11 @@ from retinue.core.workflows import TurnRef
 from retinue.runtime.database.connections import Database
 from retinue.runtime.database.statements import Statement, given
 from retinue.sessions.agents.catalog import split_reference
+from retinue.sessions.journal.appending import Journal
 from retinue.sessions.journal.keys import key_of
+from retinue.sessions.journal.root_rows import AnyRow, root_of, session_not_found
 from retinue.sessions.journal.roots import active_agent, require_running
 from retinue.sessions.journal.snapshots import turn_snapshot
-from retinue.sessions.journal.store import AnyRow, Journal, root_of, session_not_found
 from retinue.sessions.quotas import store as quota_store
 from retinue.sessions.tables import SESSION_KEY, TURN_ROOT, roots, turns
 from retinue.sessions.turns import cleanups, endings, inbox, outcomes

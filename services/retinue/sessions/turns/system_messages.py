@@ -8,7 +8,7 @@ import sys
 from retinue.api.sessions.v1 import sessions_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import Provenance, Record
 from retinue.sessions.journal import inputs
-from retinue.sessions.journal.store import Journal
+from retinue.sessions.journal.appending import Journal
 from retinue.sessions.turns import inbox
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from retinue.api.sessions.v1.journal_pb2 import Record
 from retinue.api.sessions.v1.turns_pb2 import DescribeTurnResponse
 from retinue.core.journal.records import kind_of
-from retinue.sessions.journal.kinds import APPROVAL, QUESTION
+from retinue.core.journal.wait_kinds import APPROVAL, QUESTION
 
 
 def limit_of(turn: DescribeTurnResponse, installation_seconds: float) -> float:

@@ -10,8 +10,8 @@ from retinue.api.sessions.v1.journal_pb2 import (
 )
 from retinue.core.journal import results
 from retinue.core.journal.records import kind_of
+from retinue.core.journal.wait_kinds import APPROVAL, WAIT_KINDS
 from retinue.models.reminders import add_repeat_reminder
-from retinue.sessions.journal.kinds import APPROVAL, WAIT_KINDS
 
 
 def wait_request(record: Record) -> ApprovalAsked | QuestionAsked | ClientToolCalled | None:

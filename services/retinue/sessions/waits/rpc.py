@@ -3,10 +3,10 @@
 from retinue.api.common.v1.parts_pb2 import ToolResult
 from retinue.api.sessions.v1 import sessions_pb2
 from retinue.core.journal import results
+from retinue.core.journal.wait_kinds import CLIENT_TOOL, QUESTION
 from retinue.runtime.auth.caller import Caller
 from retinue.sessions.journal import inputs
 from retinue.sessions.journal.intake import Intake, caller_provenance
-from retinue.sessions.journal.kinds import CLIENT_TOOL, QUESTION
 from retinue.sessions.journal.store import Journals
 from retinue.sessions.waits import store as wait_store
 from retinue.sessions.waits.intake import prepare_result

@@ -23,16 +23,17 @@ from retinue.api.sessions.v1.approvals_pb2 import ListApprovalsRequest, ListAppr
 from retinue.api.sessions.v1.journal_pb2 import Record
 from retinue.core.errors import FailedPrecondition, NotFound
 from retinue.core.journal.records import kind_of
+from retinue.core.journal.wait_kinds import APPROVAL, QUESTION, WAIT_KINDS
 from retinue.core.workflows import ANSWERED_SIGNAL, call_place
 from retinue.runtime.auth.caller import Caller
 from retinue.runtime.database.connections import Database
 from retinue.runtime.database.due_rows import Due
 from retinue.runtime.database.paging import PAGE_BYTES, page
 from retinue.sessions.journal import signals
+from retinue.sessions.journal.appending import Journal
 from retinue.sessions.journal.forwarding import wait_over_record
-from retinue.sessions.journal.kinds import APPROVAL, QUESTION, WAIT_KINDS
+from retinue.sessions.journal.root_rows import AnyRow
 from retinue.sessions.journal.roots import display_name
-from retinue.sessions.journal.store import AnyRow, Journal
 from retinue.sessions.tables import AGENT_NAME, records, roots, turns, waits
 from retinue.sessions.waits.answers import wait_request
 

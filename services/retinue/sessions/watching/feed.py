@@ -9,7 +9,7 @@ from sqlalchemy.dialects.postgresql import ARRAY
 from retinue.api.sessions.v1.journal_pb2 import Delta
 from retinue.runtime.background import Background
 from retinue.runtime.database.connections import Database
-from retinue.sessions.journal.store import Journal
+from retinue.sessions.journal.appending import Journal
 from retinue.sessions.tables import roots
 from retinue.sessions.watching.relay import Key, Piece, Relay
 from retinue.sessions.watching.watchers import WatchedSession, Watcher
