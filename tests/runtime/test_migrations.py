@@ -14,8 +14,7 @@ from retinue.runtime.migrations import migrate, revisions_in
 @pytest.mark.parametrize("schema", ["sessions", "content", "execution", "memory", "contacts"])
 def test_migrations_make_the_tables_that_the_code_declares_each_with_a_tenant(stack, schema):
     service = Path(importlib.import_module(f"retinue.{schema}").__file__).parent
-    module = next(service.rglob("tables.py")).relative_to(service).with_suffix("")
-    tables = importlib.import_module(".".join(["retinue", schema, *module.parts]))
+    tables = importlib.import_module(f"retinue.{schema}.tables")
     stack.sql(f"CREATE DATABASE fresh_{schema}")
     url = make_url(stack.endpoints["postgres"]).set("postgresql+psycopg", database=f"fresh_{schema}")
     versions = service / "migrations"

@@ -90,21 +90,28 @@ def run_evaluation(
     """The evaluation once it is over, and its results by index. Interrupting the wait cancels it."""
     request.request_id = request.request_id or secrets.token_hex(16)
     evaluation: pb.Evaluation = client.evaluations.StartEvaluation(request).evaluation
-    (pause, longest), reported = POLL_SECONDS, 0
     try:
-        while evaluation.state == pb.EVALUATION_STATE_RUNNING:
-            time.sleep(pause)
-            pause = min(pause * 1.1, longest)
-            evaluation = client.evaluations.GetEvaluation(
-                pb.GetEvaluationRequest(id=evaluation.id)
-            ).evaluation
-            if (done := sum(evaluation.verdicts.values())) != reported:
-                on_progress(reported := done)
+        evaluation = wait_for(client, evaluation, lambda seen: on_progress(sum(seen.verdicts.values())))
     except BaseException:
         with suppress(RetinueError):
             client.evaluations.CancelEvaluation(pb.CancelEvaluationRequest(id=evaluation.id))
         raise
     return evaluation, {result.index: result for result in _results(client, evaluation.id)}
+
+
+def wait_for(
+    client: Client, evaluation: pb.Evaluation, on_progress: Callable[[pb.Evaluation], None]
+) -> pb.Evaluation:
+    """The evaluation once it is over. `on_progress` gets it whenever more of its cases are done."""
+    (pause, longest), reported = POLL_SECONDS, 0
+    while evaluation.state == pb.EVALUATION_STATE_RUNNING:
+        time.sleep(pause)
+        pause = min(pause * 1.1, longest)
+        evaluation = client.evaluations.GetEvaluation(pb.GetEvaluationRequest(id=evaluation.id)).evaluation
+        if (done := sum(evaluation.verdicts.values())) != reported:
+            reported = done
+            on_progress(evaluation)
+    return evaluation
 
 
 def _results(client: Client, evaluation: str) -> Iterator[pb.CaseResult]:

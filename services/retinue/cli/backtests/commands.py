@@ -31,7 +31,7 @@ app = typer.Typer(
 )
 Id = Annotated[str, text_argument("From `retinue evaluations list`.", "ID")]
 Shown = Annotated[int, typer.Option("--show", min=0, help="How many of the changed turns to show in full.")]
-POLL_SECONDS, PROGRESS_SECONDS = 0.25, 2
+PROGRESS_SECONDS = 2
 # A backtest outlives a restart of the server, and so should the wait for it.
 PATIENCE_SECONDS = 120
 
@@ -90,7 +90,7 @@ def backtest(
         print_json({"id": evaluation.id}) if as_json else print(evaluation.id)
         return
     with connect(PATIENCE_SECONDS) as client:
-        evaluation = wait_for(client, evaluation)
+        evaluation = _wait_with_progress(client, evaluation)
         _print_report(client, evaluation, shown, as_json)
     if evaluation.state != pb.EVALUATION_STATE_COMPLETED:
         raise typer.Exit(1)
@@ -125,24 +125,24 @@ def cancel(name: Id) -> None:
     print_stderr(f"{evaluation.id} is {format_field(evaluation, 'state')}")
 
 
-def wait_for(client: "Client", evaluation: Any) -> Any:
-    """Show progress until the evaluation has ended. Ctrl-C cancels it."""
-    told, told_at = -1, 0.0
+def _wait_with_progress(client: "Client", evaluation: Any) -> Any:
+    """Ctrl-C cancels the evaluation."""
+    from retinue.testing.running import wait_for
+
+    printed_at = 0.0
+
+    def print_progress(seen: Any) -> None:
+        nonlocal printed_at
+        if time.monotonic() - printed_at >= PROGRESS_SECONDS:
+            done = sum(seen.verdicts.values())
+            print_stderr(f"{seen.id}: {done} of {seen.cases}  {report.verdicts_of(seen)}".strip())
+            printed_at = time.monotonic()
+
     try:
-        while evaluation.state == pb.EVALUATION_STATE_RUNNING:
-            done = sum(evaluation.verdicts.values())
-            if done != told and time.monotonic() - told_at >= PROGRESS_SECONDS:
-                print_stderr(
-                    f"{evaluation.id}: {done} of {evaluation.cases}  {report.verdicts_of(evaluation)}".strip()
-                )
-                told, told_at = done, time.monotonic()
-            time.sleep(POLL_SECONDS)
-            evaluation = client.evaluations.GetEvaluation(
-                pb.GetEvaluationRequest(id=evaluation.id)
-            ).evaluation
+        print_progress(evaluation)
+        return wait_for(client, evaluation, print_progress)
     except KeyboardInterrupt:
         return client.evaluations.CancelEvaluation(pb.CancelEvaluationRequest(id=evaluation.id)).evaluation
-    return evaluation
 
 
 def _print_report(client: "Client", evaluation: Any, shown: int, as_json: bool) -> None:
