@@ -28,7 +28,7 @@ NAME_NOTHING = {
     "ApplyAgent",
     "ApplyDefinitions",
     "ApplyDrafts",
-    "CheckDefinitions",
+    *("CheckDefinitions", "CheckAgent", "ListToolNames"),
     "CreateWorkspace",
     "GetTenantSettings",
     "UpdateTenantSettings",

@@ -11,6 +11,17 @@ HANDOFF_PREFIX = "handoff_to_"
 DELEGATE_PREFIX = "delegate_to_"
 MESSAGE_SUBAGENT = "message_subagent"
 VISIT_NODE = "visit_node"
+WORKER_TOOLS = frozenset(
+    {
+        ASK_USER,
+        "update_todos",
+        "memory_search",
+        "knowledge_search",
+        "schedule_follow_up",
+        "expand_tool_output",
+    }
+)
+"""The tools that act on the conversation itself, which the worker answers without execution."""
 REMOTE_NAME = r"^[a-z][a-z0-9]*([_-][a-z0-9]+)*$"
 
 

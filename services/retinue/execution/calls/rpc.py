@@ -9,6 +9,7 @@ from retinue.api.execution.v1.workspaces_pb2 import (
     VOLUME_STATE_NOT_CREATED,
     Workspace,
 )
+from retinue.core.definitions.team_tools import WORKER_TOOLS
 from retinue.core.journal import results
 from retinue.core.validation import json_values
 from retinue.execution.calls.ledger import EVERY_TURN, Key, Ledger
@@ -17,7 +18,7 @@ from retinue.execution.calls.toolbox import Toolbox, UnavailableTool
 from retinue.execution.disk.interface import Disks
 from retinue.execution.extensions.skills.tool import SkillTool
 from retinue.execution.history.committer import Committer
-from retinue.execution.remotes.tool import PublishBranch
+from retinue.execution.remotes.tool import MERGE_BRANCH, PUBLISH_BRANCH, PublishBranch
 from retinue.execution.sandbox import report
 from retinue.execution.sandbox.sandbox import Sandbox
 from retinue.execution.tools.tool import NotSent
@@ -52,6 +53,13 @@ class CallHandlers:
             permission_mode=(workspace or Workspace()).permission_mode,
             source_rules=self._toolbox.extensions.rules(tools),
         )
+
+    async def ListToolNames(
+        self, request: pb.ListToolNamesRequest, caller: Caller
+    ) -> pb.ListToolNamesResponse:
+        tools = await self._toolbox.tools(caller.tenant, "", None, request.agent)
+        of_some_workspaces = ("skill", MERGE_BRANCH, PUBLISH_BRANCH)
+        return pb.ListToolNamesResponse(names=sorted({*tools, *of_some_workspaces, *WORKER_TOOLS}))
 
     async def SurveyWorkspace(
         self, request: pb.SurveyWorkspaceRequest, caller: Caller

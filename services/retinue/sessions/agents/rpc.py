@@ -6,7 +6,7 @@ from functools import partial
 from retinue.api.sessions.v1 import agents_pb2 as pb
 from retinue.api.sessions.v1 import definitions_pb2
 from retinue.core.definitions import writing
-from retinue.core.definitions.documents import Document, refusal
+from retinue.core.definitions.documents import MAX_PROBLEMS, Document, refusal
 from retinue.runtime.auth.caller import Caller
 from retinue.runtime.database.connections import Database
 from retinue.runtime.isolation.pool import run_limited
@@ -15,7 +15,7 @@ from retinue.sessions.agents import store as agent_store
 from retinue.sessions.agents.deletion import delete_agent
 from retinue.sessions.agents.revisions import CHECK_SECONDS, ApplyResult, summary_of
 from retinue.sessions.agents.routing import owner_for
-from retinue.sessions.agents.uploads import QUICK_YAML_BYTES, read_files
+from retinue.sessions.agents.uploads import QUICK_YAML_BYTES, allows_more_checks, read_files, read_message
 
 APPLIES_AT_ONCE = 3
 
@@ -54,6 +54,16 @@ class AgentHandlers:
     ) -> definitions_pb2.CheckDefinitionsResponse:
         outcome = await self._apply(request.apply, caller, draft=request.draft, dry_run=True)
         return definitions_pb2.CheckDefinitionsResponse(problems=outcome.problems, changes=outcome.changes)
+
+    async def CheckAgent(self, request: pb.CheckAgentRequest, caller: Caller) -> pb.CheckAgentResponse:
+        document = Document(request.agent)
+        flaws, text = await read_message(caller.tenant, request.agent)
+        problems = list(map(document.problem, flaws))
+        if allows_more_checks(flaws):
+            outcome = await self._store(caller, caller.tenant, [document], {}, dry_run=True)
+            flawed = {each.path for each in problems}
+            problems += [each for each in outcome.problems if each.path not in flawed]
+        return pb.CheckAgentResponse(problems=problems[:MAX_PROBLEMS], yaml="" if problems else text)
 
     async def GetAgent(self, request: pb.GetAgentRequest, caller: Caller) -> pb.GetAgentResponse:
         async with self._database.connection() as connection:

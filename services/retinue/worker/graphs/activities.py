@@ -43,8 +43,9 @@ async def _reply(turn: OpenTurn, cursor: TurnCursor) -> graph_runs.Stop | None:
         failed = ModelFailed(kind="fatal", attempt=cursor.attempt, **vars(planned))
         await turn.append(cursor.step, [Record(model_failed=failed)])
         return planned
-    reply = Reply(planned, Usage(), STOP_REASON_FINISHED)
+    reply = Reply(planned.parts, Usage(), STOP_REASON_FINISHED)
     message = replies.unchecked_message_of(reply, cursor, turn.transcript.call_ids)
+    message.done_node = planned.done_node
     await turn.append(cursor.step, [Record(assistant_message=message)])
     return None
 

@@ -25,6 +25,12 @@ class Stop:
     message: str
 
 
+@dataclass(frozen=True)
+class PlannedReply:
+    parts: list[Part]
+    done_node: str = ""
+
+
 def ending_of(reason: str) -> Ending:
     is_limit = reason in ("max_node_visits", "too_much_text", "too_costly")
     return Ending(LIMIT_REACHED if is_limit else FAILED, reason)
@@ -49,7 +55,7 @@ def is_quick_to_plan(turn: TurnSnapshot, messages: Sequence[Record]) -> bool:
     )
 
 
-def next_reply(turn: TurnSnapshot, messages: Sequence[Record]) -> list[Part] | Stop:
+def next_reply(turn: TurnSnapshot, messages: Sequence[Record]) -> PlannedReply | Stop:
     """`messages` are the turn's so far, with their text inline."""
     given = text_of(messages[0].user_message.parts)
     if turn.HasField("node"):
@@ -58,8 +64,10 @@ def next_reply(turn: TurnSnapshot, messages: Sequence[Record]) -> list[Part] | S
     planned = planner.plan(turn.agent.graph, given, rounds)
     if isinstance(planned, planner.End):
         message = f"{planned.message[:1].upper()}{planned.message[1:]}"
-        return [text_part(planned.result)] if planned.reason == "done" else Stop(planned.reason, message)
-    return [
+        if planned.reason != "done":
+            return Stop(planned.reason, message)
+        return PlannedReply([text_part(planned.result)], planned.node)
+    visits = [
         _call(
             VISIT_NODE,
             {"node": each.node.name, "visit": each.number, "text": each.text}
@@ -67,17 +75,18 @@ def next_reply(turn: TurnSnapshot, messages: Sequence[Record]) -> list[Part] | S
         )
         for each in planned
     ]
+    return PlannedReply(visits)
 
 
-def _within_node(node: GraphNode, given: str, latest: Record) -> list[Part] | Stop:
+def _within_node(node: GraphNode, given: str, latest: Record) -> PlannedReply | Stop:
     if latest.HasField("tool_result"):
         result = latest.tool_result
-        return (
-            Stop(result.reason, result.output.value) if result.is_error else [text_part(result.output.value)]
-        )
+        if result.is_error:
+            return Stop(result.reason, result.output.value)
+        return PlannedReply([text_part(result.output.value)])
     if node.tool:
-        return [_call(node.tool, json.loads(given))]
-    return [_call(ASK_USER, {"question": given, "choices": list(node.choices)})]
+        return PlannedReply([_call(node.tool, json.loads(given))])
+    return PlannedReply([_call(ASK_USER, {"question": given, "choices": list(node.choices)})])
 
 
 def _rounds(messages: Sequence[Record]) -> tuple[list[list[Finished]], dict[VisitId, tuple[int, int]]]:

@@ -8,7 +8,7 @@ from retinue.api.sessions.v1.agents_pb2 import Agent, GraphNode, Limits, Overflo
 from retinue.api.sessions.v1.sessions_pb2 import SESSION_TYPE_PRIVATE, TurnOptions
 from retinue.api.sessions.v1.turns_pb2 import CostLimits, DescribeTurnResponse, TurnSnapshot
 from retinue.core.definitions import instructions
-from retinue.core.definitions.team_tools import remote_agent_of
+from retinue.core.definitions.team_tools import WORKER_TOOLS, remote_agent_of
 from retinue.runtime.settings import Settings
 from retinue.worker.graphs import graph_runs
 from retinue.worker.teams import inheritance, team_tools
@@ -27,26 +27,13 @@ _ZERO_MEANS_NONE = {
 }
 
 
-_WORKER_TOOLS = {
-    tool.name
-    for tool in (
-        own_tools.ASK_USER,
-        own_tools.UPDATE_TODOS,
-        own_tools.MEMORY_SEARCH,
-        own_tools.KNOWLEDGE_SEARCH,
-        own_tools.FOLLOW_UP,
-        own_tools.EXPAND,
-    )
-}
-
-
 def needs_execution(turn: DescribeTurnResponse, settings: Settings) -> bool:
     """Whether the turn may get a tool of execution's, or one that the workspace's permission mode governs."""
     agent, options, errand = turn.agent, turn.options, turn.session.errand
     is_visit = errand.node and turn.HasField("parent")
     node = graph_runs.node_of(turn.parent.agent, errand.node) if is_visit else GraphNode()
     if agent.HasField("graph"):
-        return bool(node.tool) and node.tool not in _WORKER_TOOLS
+        return bool(node.tool) and node.tool not in WORKER_TOOLS
     limits = _limits_for(turn, node, settings)
     if limits.HasField("tool_calls") and limits.tool_calls == 0:
         return False
@@ -54,7 +41,7 @@ def needs_execution(turn: DescribeTurnResponse, settings: Settings) -> bool:
         return True
     if any(each.remote for each in agent.subagents):
         return True
-    elsewhere = {tool.spec.name for tool in options.client_tools if not tool.run_by_user} | _WORKER_TOOLS
+    elsewhere = {tool.spec.name for tool in options.client_tools if not tool.run_by_user} | WORKER_TOOLS
     elsewhere |= {tool.name for tool in team_tools.tools_of(agent, turn.team)}
     return not elsewhere.issuperset(agent.tools.names)
 

@@ -64,6 +64,52 @@ CALL_STATE_NOT_HAPPENED: CallState.ValueType  # 5
 Global___CallState: _TypeAlias = CallState  # noqa: Y015
 
 @_typing.final
+class ListToolNamesRequest(_message.Message):
+    """Asks which tools there are."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_FIELD_NUMBER: _builtins.int
+    agent: _builtins.str
+    """The agent's or graph's name, which decides which sources' tools it gets. It need not exist yet."""
+    def __init__(
+        self,
+        *,
+        agent: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListToolNamesRequest: _TypeAlias = ListToolNamesRequest  # noqa: Y015
+
+@_typing.final
+class ListToolNamesResponse(_message.Message):
+    """The tools that there are."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Sorted. It includes those that only some workspaces have, but none of an MCP server that cannot be asked now."""
+
+    def __init__(
+        self,
+        *,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListToolNamesResponse: _TypeAlias = ListToolNamesResponse  # noqa: Y015
+
+@_typing.final
 class CallKey(_message.Message):
     """A call's place in a conversation, which is also its identity in the ledger."""
 

@@ -42,6 +42,11 @@ class ExecutionServiceStub(object):
                 request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListToolsRequest.SerializeToString,
                 response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListToolsResponse.FromString,
                 _registered_method=True)
+        self.ListToolNames = channel.unary_unary(
+                '/retinue.api.execution.v1.ExecutionService/ListToolNames',
+                request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListToolNamesRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListToolNamesResponse.FromString,
+                _registered_method=True)
         self.SurveyWorkspace = channel.unary_unary(
                 '/retinue.api.execution.v1.ExecutionService/SurveyWorkspace',
                 request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.SurveyWorkspaceRequest.SerializeToString,
@@ -130,6 +135,13 @@ class ExecutionServiceServicer(object):
 
     def ListTools(self, request, context):
         """The tools that a turn may be offered, and the mode remembered for its workspace.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListToolNames(self, request, context):
+        """The names of the tools that a definition can use, for an editor. A caller's own tools are not among them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -255,6 +267,11 @@ def add_ExecutionServiceServicer_to_server(servicer, server):
                     request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListToolsRequest.FromString,
                     response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListToolsResponse.SerializeToString,
             ),
+            'ListToolNames': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListToolNames,
+                    request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListToolNamesRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListToolNamesResponse.SerializeToString,
+            ),
             'SurveyWorkspace': grpc.unary_unary_rpc_method_handler(
                     servicer.SurveyWorkspace,
                     request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.SurveyWorkspaceRequest.FromString,
@@ -364,6 +381,33 @@ class ExecutionService(object):
             '/retinue.api.execution.v1.ExecutionService/ListTools',
             retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListToolsRequest.SerializeToString,
             retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListToolsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListToolNames(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.execution.v1.ExecutionService/ListToolNames',
+            retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListToolNamesRequest.SerializeToString,
+            retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListToolNamesResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -37,6 +37,8 @@ class ExecutionServiceStub:
     def __new__(cls, channel: _aio.Channel) -> ExecutionServiceAsyncStub: ...
     ListTools: _grpc.UnaryUnaryMultiCallable[_execution_pb2.ListToolsRequest, _execution_pb2.ListToolsResponse]
     """The tools that a turn may be offered, and the mode remembered for its workspace."""
+    ListToolNames: _grpc.UnaryUnaryMultiCallable[_execution_pb2.ListToolNamesRequest, _execution_pb2.ListToolNamesResponse]
+    """The names of the tools that a definition can use, for an editor. A caller's own tools are not among them."""
     SurveyWorkspace: _grpc.UnaryUnaryMultiCallable[_execution_pb2.SurveyWorkspaceRequest, _execution_pb2.SurveyWorkspaceResponse]
     """What the model is told of a workspace."""
     SelectCode: _grpc.UnaryUnaryMultiCallable[_code_pb2.SelectCodeRequest, _code_pb2.SelectCodeResponse]
@@ -77,6 +79,8 @@ class ExecutionServiceAsyncStub(ExecutionServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListTools: _aio.UnaryUnaryMultiCallable[_execution_pb2.ListToolsRequest, _execution_pb2.ListToolsResponse]  # type: ignore[assignment]
     """The tools that a turn may be offered, and the mode remembered for its workspace."""
+    ListToolNames: _aio.UnaryUnaryMultiCallable[_execution_pb2.ListToolNamesRequest, _execution_pb2.ListToolNamesResponse]  # type: ignore[assignment]
+    """The names of the tools that a definition can use, for an editor. A caller's own tools are not among them."""
     SurveyWorkspace: _aio.UnaryUnaryMultiCallable[_execution_pb2.SurveyWorkspaceRequest, _execution_pb2.SurveyWorkspaceResponse]  # type: ignore[assignment]
     """What the model is told of a workspace."""
     SelectCode: _aio.UnaryUnaryMultiCallable[_code_pb2.SelectCodeRequest, _code_pb2.SelectCodeResponse]  # type: ignore[assignment]
@@ -120,6 +124,14 @@ class ExecutionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_execution_pb2.ListToolsResponse, _abc.Awaitable[_execution_pb2.ListToolsResponse]]:
         """The tools that a turn may be offered, and the mode remembered for its workspace."""
+
+    @_abc_1.abstractmethod
+    def ListToolNames(
+        self,
+        request: _execution_pb2.ListToolNamesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_execution_pb2.ListToolNamesResponse, _abc.Awaitable[_execution_pb2.ListToolNamesResponse]]:
+        """The names of the tools that a definition can use, for an editor. A caller's own tools are not among them."""
 
     @_abc_1.abstractmethod
     def SurveyWorkspace(

@@ -1042,6 +1042,58 @@ class ApplyAgentResponse(_message.Message):
 Global___ApplyAgentResponse: _TypeAlias = ApplyAgentResponse  # noqa: Y015
 
 @_typing.final
+class CheckAgentRequest(_message.Message):
+    """Asks what is wrong with a definition."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def agent(self) -> Global___Agent:
+        """The whole definition. It may break any rule."""
+
+    def __init__(
+        self,
+        *,
+        agent: Global___Agent | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckAgentRequest: _TypeAlias = CheckAgentRequest  # noqa: Y015
+
+@_typing.final
+class CheckAgentResponse(_message.Message):
+    """What is wrong with a definition."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROBLEMS_FIELD_NUMBER: _builtins.int
+    YAML_FIELD_NUMBER: _builtins.int
+    yaml: _builtins.str
+    """With no problems, the definition as ApplyDefinitions takes it."""
+    @_builtins.property
+    def problems(self) -> _containers.RepeatedCompositeFieldContainer[_definitions_pb2.DefinitionProblem]:
+        """Why an apply would be refused: the first 50 problems."""
+
+    def __init__(
+        self,
+        *,
+        problems: _abc.Iterable[_definitions_pb2.DefinitionProblem] | None = ...,
+        yaml: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["problems", b"problems", "yaml", b"yaml"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckAgentResponse: _TypeAlias = CheckAgentResponse  # noqa: Y015
+
+@_typing.final
 class GetAgentRequest(_message.Message):
     """Names an agent."""
 

@@ -58,6 +58,11 @@ class AgentServiceStub(object):
                 request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_definitions__pb2.CheckDefinitionsRequest.SerializeToString,
                 response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_definitions__pb2.CheckDefinitionsResponse.FromString,
                 _registered_method=True)
+        self.CheckAgent = channel.unary_unary(
+                '/retinue.api.sessions.v1.AgentService/CheckAgent',
+                request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.CheckAgentRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.CheckAgentResponse.FromString,
+                _registered_method=True)
         self.GetAgent = channel.unary_unary(
                 '/retinue.api.sessions.v1.AgentService/GetAgent',
                 request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.GetAgentRequest.SerializeToString,
@@ -138,6 +143,13 @@ class AgentServiceServicer(object):
 
     def CheckDefinitions(self, request, context):
         """Says what ApplyDefinitions would change, or each problem with its place, and stores nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckAgent(self, request, context):
+        """Checks a definition that an editor holds as a message, and writes it as YAML. It stores nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -235,6 +247,11 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     servicer.CheckDefinitions,
                     request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_definitions__pb2.CheckDefinitionsRequest.FromString,
                     response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_definitions__pb2.CheckDefinitionsResponse.SerializeToString,
+            ),
+            'CheckAgent': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckAgent,
+                    request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.CheckAgentRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.CheckAgentResponse.SerializeToString,
             ),
             'GetAgent': grpc.unary_unary_rpc_method_handler(
                     servicer.GetAgent,
@@ -397,6 +414,33 @@ class AgentService(object):
             '/retinue.api.sessions.v1.AgentService/CheckDefinitions',
             retinue_dot_api_dot_sessions_dot_v1_dot_definitions__pb2.CheckDefinitionsRequest.SerializeToString,
             retinue_dot_api_dot_sessions_dot_v1_dot_definitions__pb2.CheckDefinitionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckAgent(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.sessions.v1.AgentService/CheckAgent',
+            retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.CheckAgentRequest.SerializeToString,
+            retinue_dot_api_dot_sessions_dot_v1_dot_agents__pb2.CheckAgentResponse.FromString,
             options,
             channel_credentials,
             insecure,

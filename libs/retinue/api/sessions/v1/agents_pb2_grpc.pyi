@@ -45,6 +45,8 @@ class AgentServiceStub:
     """Stores the definitions in YAML files as drafts, which only `name@N` reaches."""
     CheckDefinitions: _grpc.UnaryUnaryMultiCallable[_definitions_pb2.CheckDefinitionsRequest, _definitions_pb2.CheckDefinitionsResponse]
     """Says what ApplyDefinitions would change, or each problem with its place, and stores nothing."""
+    CheckAgent: _grpc.UnaryUnaryMultiCallable[_agents_pb2.CheckAgentRequest, _agents_pb2.CheckAgentResponse]
+    """Checks a definition that an editor holds as a message, and writes it as YAML. It stores nothing."""
     GetAgent: _grpc.UnaryUnaryMultiCallable[_agents_pb2.GetAgentRequest, _agents_pb2.GetAgentResponse]
     """Returns a revision of an agent or a graph, with what it inherits."""
     ListAgents: _grpc.UnaryUnaryMultiCallable[_agents_pb2.ListAgentsRequest, _agents_pb2.ListAgentsResponse]
@@ -81,6 +83,8 @@ class AgentServiceAsyncStub(AgentServiceStub):
     """Stores the definitions in YAML files as drafts, which only `name@N` reaches."""
     CheckDefinitions: _aio.UnaryUnaryMultiCallable[_definitions_pb2.CheckDefinitionsRequest, _definitions_pb2.CheckDefinitionsResponse]  # type: ignore[assignment]
     """Says what ApplyDefinitions would change, or each problem with its place, and stores nothing."""
+    CheckAgent: _aio.UnaryUnaryMultiCallable[_agents_pb2.CheckAgentRequest, _agents_pb2.CheckAgentResponse]  # type: ignore[assignment]
+    """Checks a definition that an editor holds as a message, and writes it as YAML. It stores nothing."""
     GetAgent: _aio.UnaryUnaryMultiCallable[_agents_pb2.GetAgentRequest, _agents_pb2.GetAgentResponse]  # type: ignore[assignment]
     """Returns a revision of an agent or a graph, with what it inherits."""
     ListAgents: _aio.UnaryUnaryMultiCallable[_agents_pb2.ListAgentsRequest, _agents_pb2.ListAgentsResponse]  # type: ignore[assignment]
@@ -138,6 +142,14 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_definitions_pb2.CheckDefinitionsResponse, _abc.Awaitable[_definitions_pb2.CheckDefinitionsResponse]]:
         """Says what ApplyDefinitions would change, or each problem with its place, and stores nothing."""
+
+    @_abc_1.abstractmethod
+    def CheckAgent(
+        self,
+        request: _agents_pb2.CheckAgentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agents_pb2.CheckAgentResponse, _abc.Awaitable[_agents_pb2.CheckAgentResponse]]:
+        """Checks a definition that an editor holds as a message, and writes it as YAML. It stores nothing."""
 
     @_abc_1.abstractmethod
     def GetAgent(

@@ -679,6 +679,7 @@ class AssistantMessage(_message.Message):
     PREPARED_FIELD_NUMBER: _builtins.int
     CITATIONS_FIELD_NUMBER: _builtins.int
     SAW_PASSAGES_FIELD_NUMBER: _builtins.int
+    DONE_NODE_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """The model that wrote it, as `provider:name`."""
     stop_reason: _parts_pb2.StopReason.ValueType
@@ -695,6 +696,8 @@ class AssistantMessage(_message.Message):
     """Whether no model was called: it is a step that an earlier reply prepared, or an approved deferred call."""
     saw_passages: _builtins.bool
     """Whether it has text, and its request showed passages, which the text may repeat."""
+    done_node: _builtins.str
+    """For a graph's result: the `done` node that the run reached."""
     @_builtins.property
     def parts(self) -> _containers.RepeatedCompositeFieldContainer[_parts_pb2.Part]:
         """Thinking, text and tool calls."""
@@ -725,10 +728,11 @@ class AssistantMessage(_message.Message):
         prepared: _builtins.bool = ...,
         citations: _abc.Iterable[Global___Citation] | None = ...,
         saw_passages: _builtins.bool = ...,
+        done_node: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "citations", b"citations", "empty", b"empty", "estimated_tokens", b"estimated_tokens", "model", b"model", "parts", b"parts", "prepared", b"prepared", "saw_passages", b"saw_passages", "schema_errors", b"schema_errors", "stop_reason", b"stop_reason", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "citations", b"citations", "done_node", b"done_node", "empty", b"empty", "estimated_tokens", b"estimated_tokens", "model", b"model", "parts", b"parts", "prepared", b"prepared", "saw_passages", b"saw_passages", "schema_errors", b"schema_errors", "stop_reason", b"stop_reason", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

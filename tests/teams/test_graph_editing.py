@@ -1,0 +1,61 @@
+"""The RPCs that an editor of graphs uses."""
+
+import pytest
+
+from retinue.api.execution.v1.execution_pb2 import ListToolNamesRequest
+from retinue.api.sessions.v1.agents_pb2 import Agent, CheckAgentRequest, GetAgentRequest
+from retinue.core.definitions.team_tools import WORKER_TOOLS
+from retinue.core.errors import NotFound
+from retinue.worker.tools import own_tools
+from tests.support.journals import all_of, outcome
+from tests.support.teams import apply, session_of
+
+END = {"name": "end", "done": True}
+
+
+async def check(client, nodes, edges, name="flow"):
+    agent = Agent(name=name, graph={"nodes": nodes, "edges": edges})
+    return await client.agents.CheckAgent(CheckAgentRequest(agent=agent))
+
+
+async def test_a_broken_rule_invalid_json_and_a_bad_reference_do_not_hide_each_other(client):
+    nodes = [
+        {"name": "a", "question": ""},
+        {"name": "b", "tool": "shell", "arguments": "{"},
+        {"name": "c", "agent": "assistant", "prompt": "{{inptu}}"},
+        {"name": "lost"},
+        END,
+    ]
+    edges = [{"source": "a", "targets": ["b", "c"]}, {"source": "b", "targets": ["end"], "when": ""}]
+
+    checked = await check(client, nodes, edges)
+
+    assert {each.path for each in checked.problems} == {
+        *("graph.nodes[0].question", "graph.nodes[1].arguments", "graph.nodes[2].prompt"),
+        *("graph.nodes[2]", "graph.nodes[3]", "graph.edges[1].when"),
+    }
+    assert not checked.yaml
+    assert [each.path for each in (await check(client, [], [])).problems] == ["graph.nodes"]
+    assert [each.path for each in (await check(client, [END], [], name="a\0")).problems] == ["name"]
+
+
+async def test_a_checked_graph_is_not_stored_and_its_run_names_the_done_node_that_it_reached(client):
+    nodes = [{"name": "a", "tool": "update_todos", "arguments": '{"items": []}'}, END | {"name": "bad"}, END]
+    edges = [{"source": "a", "targets": ["bad"], "on_failure": True}, {"source": "a", "targets": ["end"]}]
+    checked = await check(client, nodes, edges)
+    with pytest.raises(NotFound):
+        await client.agents.GetAgent(GetAgentRequest(name="flow"))
+
+    await apply(client, checked.yaml)
+    session = await session_of(client, "flow")
+    await outcome(client, session=session)
+
+    assert [each.done_node for each in await all_of(client, session, "assistant_message")] == ["", "end"]
+
+
+async def test_the_tool_names_include_the_workers_and_those_of_some_workspaces(client):
+    names = (await client.execution.ListToolNames(ListToolNamesRequest(agent="flow"))).names
+
+    assert {"write_file", "shell", "repo_explore", "publish_branch", "ask_user"} <= set(names)
+    declared = {getattr(each, "name", None) for each in vars(own_tools).values()}
+    assert declared >= WORKER_TOOLS
