@@ -6,7 +6,7 @@ import pytest
 from retinue.api.execution.v1 import execution_pb2 as ledger
 from retinue.api.sessions.v1.operations_pb2 import SettleCallRequest
 from retinue.core import scopes
-from retinue.core.errors import FailedPrecondition, InvalidArgument, NotFound
+from retinue.core.errors import FailedPrecondition, InvalidArgument, NotFound, PermissionDenied
 from tests.support.approvals import answers, relaying
 from tests.support.journals import all_of, outcome, session_in_workspace
 from tests.support.models import shell
@@ -66,6 +66,23 @@ async def test_a_call_that_happened_is_reported_once_and_still_repeats_only_with
     assert await states(operator, session) == [ledger.CALL_STATE_HAPPENED]
     assert not await states(operator, session, ledger.CALL_STATE_UNKNOWN)
     assert "needs a fresh approval" in (await outcome(client, session=session, pre_approved=True)).text
+
+
+async def test_a_tenant_lists_only_its_own_unknown_outcomes_until_they_are_settled(
+    stack, client, operator, tenant, session
+):
+    request = ledger.ListUnknownCallsRequest()
+    (listed,) = (await client.execution.ListUnknownCalls(request)).calls
+    assert (listed.key.session, listed.tool) == (session, "shell")
+    async with stack.client(f"{tenant}-2") as other:
+        assert not (await other.execution.ListUnknownCalls(request)).calls
+    async with stack.client_with(stack.user_token(tenant, "ana")) as user:
+        with pytest.raises(PermissionDenied):
+            await user.execution.ListUnknownCalls(request)
+
+    settling = SettleCallRequest(tenant=tenant, session=session, turn=1, step=1, happened=True)
+    await operator.operations.SettleCall(settling)
+    assert not (await client.execution.ListUnknownCalls(request)).calls
 
 
 async def test_a_call_that_did_not_happen_may_be_made_again(stack, client, operator, tenant, session):

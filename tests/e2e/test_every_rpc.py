@@ -58,6 +58,7 @@ NAME_NOTHING = {
     # Of contacts: lists, and calls that name a sender, who is simply a stranger to any other tenant.
     *(f"List{each}" for each in ("Contacts", "AuditEntries", "AccessRequests", "Invites", "Verifications")),
     *(f"List{each}" for each in ("Lockouts", "HeldMessages", "Webhooks", "Deliveries")),
+    *("ListTenantTurns", "ListUnknownCalls"),
     *("CreateInvite", "RedeemInvite", "SetWebhook", "ReceiveMessage", "ReleaseMessage", "AdmitMessage"),
 }
 # Here an id is only a key within the caller's own tenant, so the call succeeds and touches no other's.
@@ -112,7 +113,8 @@ async def test_another_tenants_id_is_not_found(stack, client, tenant, model):
     ids = await _open_waits(client, session, tool, model)
     ids |= await _contact_ids(client)
     schedule = await schedules.create(client, session, delay="9d")
-    ids |= {f"{action}Schedule": schedule.id for action in ("Get", "Pause", "Resume", "Delete", "Fire")}
+    for action in ("Get", "Pause", "Resume", "Trigger", "Delete", "Fire"):
+        ids[f"{action}Schedule"] = schedule.id
     backtest = await backtests.start(client, "mine")
     ids |= dict.fromkeys(("GetEvaluation", "CancelEvaluation", "EndEvaluation", "ListCaseResults"), backtest)
     before = await journal(client, session)

@@ -25,6 +25,11 @@ async def listed(client, **fields):
     return list((await client.schedules.ListSchedules(pb.ListSchedulesRequest(**fields))).schedules)
 
 
+async def trigger(client, schedule, request_id=""):
+    request = pb.TriggerScheduleRequest(id=schedule.id, request_id=request_id)
+    return (await client.schedules.TriggerSchedule(request)).schedule
+
+
 async def until_it_has(client, schedule, **wanted):
     async def matching():
         found = await get(client, schedule)

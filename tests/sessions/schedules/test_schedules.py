@@ -28,6 +28,7 @@ from tests.support.schedules import (
     in_temporal,
     listed,
     make_due,
+    trigger,
     until_gone_from_temporal,
     until_in_temporal,
     until_it_has,
@@ -265,6 +266,10 @@ async def test_revoking_a_token_pauses_its_schedules_and_the_follow_ups_of_its_t
     async with stack.client(tenant, ["sessions.write"]) as writer:
         with pytest.raises(errors.PermissionDenied, match="approvals"):
             await writer.schedules.ResumeSchedule(pb.ResumeScheduleRequest(id=own.id))
+        with pytest.raises(errors.PermissionDenied, match="approvals"):
+            await trigger(writer, own)
+    with pytest.raises(errors.FailedPrecondition, match="revoked"):
+        await trigger(client, own)
     await client.schedules.ResumeSchedule(pb.ResumeScheduleRequest(id=own.id))
     await fire(own)
     await endings(client, session, 2)
@@ -349,6 +354,7 @@ async def test_a_users_token_reaches_only_the_schedules_of_its_sessions(stack, c
             create(ana, delay="9d"),
             create(ana, "assistant", delay="9d", pre_approved=True),
             ana.schedules.ResumeSchedule(pb.ResumeScheduleRequest(id=hers.id)),
+            trigger(ana, own),
         ):
             with pytest.raises(errors.PermissionDenied):
                 await refused

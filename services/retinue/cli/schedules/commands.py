@@ -120,6 +120,12 @@ def resume(schedule: Id) -> None:
 
 
 @app.command()
+def trigger(schedule: Id) -> None:
+    """Send a schedule's message now, and print the id of the session that got it."""
+    print(call("schedules", pb.TriggerScheduleRequest(id=schedule)).schedule.last_session)
+
+
+@app.command()
 def delete(schedule: Id) -> None:
     """Delete a schedule. The turns that it has started go on."""
     call("schedules", pb.DeleteScheduleRequest(id=schedule))

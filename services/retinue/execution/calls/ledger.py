@@ -317,8 +317,8 @@ class Ledger:
             row.position: None if row.result is None else ToolResult.FromString(row.result) for row in rows
         }
 
-    async def list(self, request: pb.ListCallsRequest) -> pb.ListCallsResponse:
-        query = _ENTRIES
+    async def list(self, request: pb.ListCallsRequest, tenant: str | None = None) -> pb.ListCallsResponse:
+        query = _ENTRIES if tenant is None else _ENTRIES.filter_by(tenant=tenant)
         for (name, happened), state in _STATES.items():
             if request.state == state:
                 query = query.where(

@@ -99,6 +99,15 @@ class CallHandlers:
     async def ListCalls(self, request: pb.ListCallsRequest, caller: Caller) -> pb.ListCallsResponse:
         return await self._ledger.list(request)
 
+    async def ListUnknownCalls(
+        self, request: pb.ListUnknownCallsRequest, caller: Caller
+    ) -> pb.ListUnknownCallsResponse:
+        unknown = pb.ListCallsRequest(
+            state=pb.CALL_STATE_UNKNOWN, page_size=request.page_size, page_token=request.page_token
+        )
+        listed = await self._ledger.list(unknown, caller.tenant)
+        return pb.ListUnknownCallsResponse(calls=listed.calls, next_page_token=listed.next_page_token)
+
     async def SettleEntry(self, request: pb.SettleEntryRequest, caller: Caller) -> pb.SettleEntryResponse:
         key = Key(caller.tenant, request.session, request.turn, request.step, request.position)
         return pb.SettleEntryResponse(found=await self._ledger.settle_unknown(key, request.happened))

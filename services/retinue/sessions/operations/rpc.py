@@ -1,4 +1,4 @@
-"""The handlers of OperationsService, which look across tenants."""
+"""The handlers of OperationsService, most of which look across tenants."""
 
 import asyncio
 
@@ -27,8 +27,17 @@ class OperationsHandlers:
         self._inspector, self._settler = inspector, Settler(journals, peers)
 
     async def ListTurns(self, request: pb.ListTurnsRequest, caller: Caller) -> pb.ListTurnsResponse:
+        return await self._list_turns(request, tenant=None)
+
+    async def ListTenantTurns(
+        self, request: pb.ListTenantTurnsRequest, caller: Caller
+    ) -> pb.ListTenantTurnsResponse:
+        listed = await self._list_turns(request.listing, caller.tenant)
+        return pb.ListTenantTurnsResponse(turns=listed.turns, next_page_token=listed.next_page_token)
+
+    async def _list_turns(self, request: pb.ListTurnsRequest, tenant: str | None) -> pb.ListTurnsResponse:
         quiet = (request.quiet_seconds or self._stuck_seconds) if request.stuck else None
-        listed = await operations_store.list_turns(self._journals.database, request, quiet)
+        listed = await operations_store.list_turns(self._journals.database, request, quiet, tenant)
         if request.stuck:
             # The last check of a long turn may be minutes old.
             refs = (TurnRef(turn.tenant, turn.session, turn.turn) for turn in listed.turns)

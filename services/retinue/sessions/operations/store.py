@@ -1,4 +1,4 @@
-"""Listing the running turns of all tenants."""
+"""Listing the running turns of one tenant or of all."""
 
 from datetime import timedelta
 
@@ -11,7 +11,7 @@ from retinue.sessions.tables import TURN_OPEN_WAITS, TURN_ROOT, roots, turns, wa
 
 
 async def list_turns(
-    database: Database, request: pb.ListTurnsRequest, quiet_seconds: float | None
+    database: Database, request: pb.ListTurnsRequest, quiet_seconds: float | None, tenant: str | None
 ) -> pb.ListTurnsResponse:
     """With `quiet_seconds`, only those that wait for nobody and are blocked or silent that long."""
     wait_kind = select(waits.c.kind).where(TURN_OPEN_WAITS).limit(1).scalar_subquery()
@@ -23,6 +23,8 @@ async def list_turns(
         awaited.label("waits_for"),
         case((awaited.is_(None), turns.c.blocked_by)).label("blocked_by"),
     ).join(roots, TURN_ROOT)
+    if tenant is not None:
+        query = query.where(turns.c.tenant == tenant)
     if quiet_seconds is not None:
         is_silent = roots.c.update_time < func.now() - timedelta(seconds=quiet_seconds)
         query = query.where(awaited.is_(None), is_silent | (turns.c.blocked_by != ""))

@@ -11,6 +11,7 @@ from retinue.api.sessions.v1.journal_pb2 import Provenance
 from retinue.api.sessions.v1.schedules_pb2 import Schedule
 from retinue.api.sessions.v1.sessions_pb2 import Session, TurnOptions
 from retinue.core.errors import (
+    Aborted,
     FailedPrecondition,
     InvalidArgument,
     NotFound,
@@ -59,9 +60,31 @@ class Firing:
             return float(early.total_seconds())
         return 0
 
+    async def trigger(self, row: AnyRow, request_id: str) -> AnyRow:
+        """Fire ahead of time, and return the row as it then is. A refusal leaves the schedule as it was."""
+        occasion = f"request {request_id}"
+        async with self._database.connection() as connection:
+            if await _was_sent(connection, row, occasion):
+                return row
+            store.require_pending(row)
+            if row.reason == store.TOKEN_REVOKED or self._grants.is_revoked(row.grant_keys, row.grant_time):
+                message = "the token behind this schedule has been revoked; resume the schedule first"
+                raise FailedPrecondition(message, "SCHEDULE_TOKEN_REVOKED")
+            await plans.require_enabled(connection, row.tenant, self._settings, "schedules")
+            if await _overlaps(connection, row):
+                message = "the schedule's previous message has not been answered yet; try again later"
+                raise FailedPrecondition(message, "SCHEDULE_OVERLAP")
+        changed = await self._send(row, occasion, {} if row.cron else dict(state=store.FINISHED, reason=""))
+        if changed is None:
+            raise Aborted("the schedule changed meanwhile; try again", "SCHEDULE_CHANGED")
+        self._timers.changed(changed)
+        return changed
+
     async def _fire_due(self, row: AnyRow) -> None:
         try:
-            outcome = await self._obstacle(row) or await self._send(row)
+            outcome = await self._obstacle(row)
+            if not outcome:
+                await self._send(row, row.next_time.isoformat(), _moved_on(row) | dict(reason=""))
         except (FailedPrecondition, InvalidArgument, NotFound, PermissionDenied, ResourceExhausted) as error:
             log.warning("the schedule %s did not fire: %s", row.id, error.reason)
             outcome = _after_refusal(error)
@@ -79,28 +102,36 @@ class Firing:
             await plans.require_enabled(connection, row.tenant, self._settings, "schedules")
             return _skipped(row, "overlap") if await _overlaps(connection, row) else None
 
-    async def _send(self, row: AnyRow) -> dict[str, Any]:
-        """Returns no outcome, since it stores its own."""
-        tenant, schedule, firing = (
-            row.tenant,
-            Schedule.FromString(row.body),
-            (row.id, row.next_time.isoformat()),
-        )
+    async def _send(self, row: AnyRow, occasion: str, changes: dict[str, Any]) -> AnyRow | None:
+        """Returns the changed row. If the schedule has changed since `row` was read, it sends nothing."""
+        tenant, schedule = row.tenant, Schedule.FromString(row.body)
+        message_id, new_session_id = _ids_of(row, occasion)
         sender = Provenance.FromString(row.sender)
         sender.token.ParseFromString(row.token)
-        message = system_messages.system_message(derived_id("msg_", *firing), SOURCE, schedule.text, sender)
+        message = system_messages.system_message(message_id, SOURCE, schedule.text, sender)
         if row.session:
             root = await self._journals.get(tenant, row.session)
         else:
-            root = roots.new_root(derived_id(SESSION_PREFIX, *firing), schedule.new_session)
+            root = roots.new_root(new_session_id, schedule.new_session)
         await self._intake.prepare_message(tenant, root, message, sender)
         if not row.session:
             await self._journals.create(tenant, root, b"", [])
         async with open_for_message(self._journals, tenant, root.id) as journal:
-            sent = _sent(row, root, message.user_message.message_id)
-            if await store.change(journal.tx, row, **sent):
+            changed = await store.change(journal.tx, row, **changes | _sent(row, root, message_id))
+            if changed:
                 await system_messages.submit(journal, message, TurnOptions.FromString(row.options))
-        return {}
+        return changed
+
+
+def _ids_of(row: AnyRow, occasion: str) -> tuple[str, str]:
+    """Of a firing's message, and of its session if it gets a new one."""
+    return derived_id("msg_", row.id, occasion), derived_id(SESSION_PREFIX, row.id, occasion)
+
+
+async def _was_sent(connection: AsyncConnection, row: AnyRow, occasion: str) -> bool:
+    message_id, new_session_id = _ids_of(row, occasion)
+    place = dict(tenant=row.tenant, session=row.session or new_session_id, id=message_id)
+    return bool(await connection.scalar(select(tables.inbox.c.id).filter_by(**place)))
 
 
 async def _overlaps(connection: AsyncConnection, row: AnyRow) -> bool:
@@ -125,7 +156,7 @@ def _moved_on(row: AnyRow) -> dict[str, Any]:
 
 def _sent(row: AnyRow, root: Session, message_id: str) -> dict[str, Any]:
     last = dict(last_time=row.now, last_session=root.id, last_message_id=message_id)
-    return _moved_on(row) | last | dict(firings=row.firings + 1, reason="")
+    return last | dict(firings=row.firings + 1)
 
 
 def _skipped(row: AnyRow, reason: str) -> dict[str, Any]:

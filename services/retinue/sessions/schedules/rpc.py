@@ -138,7 +138,7 @@ class ScheduleHandlers:
         self, request: pb.PauseScheduleRequest, caller: Caller
     ) -> pb.PauseScheduleResponse:
         async with self._database.transaction() as tx:
-            row = _require_pending(await _get(tx, caller, request.id, lock=True))
+            row = store.require_pending(await _get(tx, caller, request.id, lock=True))
             if row.state == store.ACTIVE:
                 row = await store.change(tx, row, state=store.PAUSED, reason="") or row
         self._timers.changed(row)
@@ -148,7 +148,7 @@ class ScheduleHandlers:
         self, request: pb.ResumeScheduleRequest, caller: Caller
     ) -> pb.ResumeScheduleResponse:
         async with self._database.transaction() as tx:
-            row = _require_pending(await _get(tx, caller, request.id, lock=True))
+            row = store.require_pending(await _get(tx, caller, request.id, lock=True))
             if row.state == store.PAUSED:
                 await plans.require_enabled(tx, caller.tenant, self._settings, "schedules")
                 if TurnOptions.FromString(row.options).pre_approved:
@@ -162,6 +162,16 @@ class ScheduleHandlers:
                 )
         self._timers.changed(row)
         return pb.ResumeScheduleResponse(schedule=store.to_proto(row))
+
+    async def TriggerSchedule(
+        self, request: pb.TriggerScheduleRequest, caller: Caller
+    ) -> pb.TriggerScheduleResponse:
+        async with self._database.connection() as connection:
+            row = await _get(connection, caller, request.id)
+        if TurnOptions.FromString(row.options).pre_approved:
+            _require_approver(caller)
+        row = await self._firing.trigger(row, request.request_id or secrets.token_hex())
+        return pb.TriggerScheduleResponse(schedule=store.to_proto(row))
 
     async def DeleteSchedule(
         self, request: pb.DeleteScheduleRequest, caller: Caller
@@ -256,12 +266,6 @@ async def _get(
     row = await store.find(connection, caller.tenant, name, lock=lock)
     if row is None or (row.state == store.DELETED and not even_if_deleted):
         raise store.not_found(name)
-    return row
-
-
-def _require_pending(row: AnyRow) -> AnyRow:
-    if row.state == store.FINISHED:
-        raise FailedPrecondition(f"the schedule {row.id} has finished; create another", "SCHEDULE_FINISHED")
     return row
 
 

@@ -23,7 +23,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from retinue.api.sessions.v1 import schedules_pb2 as pb
 from retinue.api.sessions.v1.journal_pb2 import Provenance
 from retinue.api.sessions.v1.sessions_pb2 import TurnOptions
-from retinue.core.errors import Aborted, NotFound, ResourceExhausted
+from retinue.core.errors import Aborted, FailedPrecondition, NotFound, ResourceExhausted
 from retinue.runtime.auth.caller import Caller
 from retinue.runtime.database.ageing import older_than, run_in_windows
 from retinue.runtime.database.connections import Database
@@ -62,6 +62,12 @@ async def find(connection: AsyncConnection, tenant: str, name: str, *, lock: boo
 
 def not_found(name: str) -> NotFound:
     return NotFound(f"there is no schedule {name}", "SCHEDULE_NOT_FOUND")
+
+
+def require_pending(row: AnyRow) -> AnyRow:
+    if row.state == FINISHED:
+        raise FailedPrecondition(f"the schedule {row.id} has finished; create another", "SCHEDULE_FINISHED")
+    return row
 
 
 async def add(tx: AsyncConnection, **values: Any) -> AnyRow:

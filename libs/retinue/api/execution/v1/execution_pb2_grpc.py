@@ -107,6 +107,11 @@ class ExecutionServiceStub(object):
                 request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListCallsRequest.SerializeToString,
                 response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListCallsResponse.FromString,
                 _registered_method=True)
+        self.ListUnknownCalls = channel.unary_unary(
+                '/retinue.api.execution.v1.ExecutionService/ListUnknownCalls',
+                request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListUnknownCallsRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListUnknownCallsResponse.FromString,
+                _registered_method=True)
         self.SettleEntry = channel.unary_unary(
                 '/retinue.api.execution.v1.ExecutionService/SettleEntry',
                 request_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.SettleEntryRequest.SerializeToString,
@@ -231,6 +236,13 @@ class ExecutionServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListUnknownCalls(self, request, context):
+        """Lists the calls of the caller's tenant whose outcome is unknown and not yet settled, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def SettleEntry(self, request, context):
         """This service's part in settling a call with an unknown outcome.
         """
@@ -331,6 +343,11 @@ def add_ExecutionServiceServicer_to_server(servicer, server):
                     servicer.ListCalls,
                     request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListCallsRequest.FromString,
                     response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListCallsResponse.SerializeToString,
+            ),
+            'ListUnknownCalls': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListUnknownCalls,
+                    request_deserializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListUnknownCallsRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListUnknownCallsResponse.SerializeToString,
             ),
             'SettleEntry': grpc.unary_unary_rpc_method_handler(
                     servicer.SettleEntry,
@@ -732,6 +749,33 @@ class ExecutionService(object):
             '/retinue.api.execution.v1.ExecutionService/ListCalls',
             retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListCallsRequest.SerializeToString,
             retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListCallsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListUnknownCalls(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.execution.v1.ExecutionService/ListUnknownCalls',
+            retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListUnknownCallsRequest.SerializeToString,
+            retinue_dot_api_dot_execution_dot_v1_dot_execution__pb2.ListUnknownCallsResponse.FromString,
             options,
             channel_credentials,
             insecure,

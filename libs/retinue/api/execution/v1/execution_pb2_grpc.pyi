@@ -63,6 +63,8 @@ class ExecutionServiceStub:
     """Makes a fork's own workspace from its source's."""
     ListCalls: _grpc.UnaryUnaryMultiCallable[_execution_pb2.ListCallsRequest, _execution_pb2.ListCallsResponse]
     """Lists ledger entries of all tenants, newest first."""
+    ListUnknownCalls: _grpc.UnaryUnaryMultiCallable[_execution_pb2.ListUnknownCallsRequest, _execution_pb2.ListUnknownCallsResponse]
+    """Lists the calls of the caller's tenant whose outcome is unknown and not yet settled, newest first."""
     SettleEntry: _grpc.UnaryUnaryMultiCallable[_execution_pb2.SettleEntryRequest, _execution_pb2.SettleEntryResponse]
     """This service's part in settling a call with an unknown outcome."""
     DescribeSandbox: _grpc.UnaryUnaryMultiCallable[_execution_pb2.DescribeSandboxRequest, _execution_pb2.DescribeSandboxResponse]
@@ -105,6 +107,8 @@ class ExecutionServiceAsyncStub(ExecutionServiceStub):
     """Makes a fork's own workspace from its source's."""
     ListCalls: _aio.UnaryUnaryMultiCallable[_execution_pb2.ListCallsRequest, _execution_pb2.ListCallsResponse]  # type: ignore[assignment]
     """Lists ledger entries of all tenants, newest first."""
+    ListUnknownCalls: _aio.UnaryUnaryMultiCallable[_execution_pb2.ListUnknownCallsRequest, _execution_pb2.ListUnknownCallsResponse]  # type: ignore[assignment]
+    """Lists the calls of the caller's tenant whose outcome is unknown and not yet settled, newest first."""
     SettleEntry: _aio.UnaryUnaryMultiCallable[_execution_pb2.SettleEntryRequest, _execution_pb2.SettleEntryResponse]  # type: ignore[assignment]
     """This service's part in settling a call with an unknown outcome."""
     DescribeSandbox: _aio.UnaryUnaryMultiCallable[_execution_pb2.DescribeSandboxRequest, _execution_pb2.DescribeSandboxResponse]  # type: ignore[assignment]
@@ -228,6 +232,14 @@ class ExecutionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_execution_pb2.ListCallsResponse, _abc.Awaitable[_execution_pb2.ListCallsResponse]]:
         """Lists ledger entries of all tenants, newest first."""
+
+    @_abc_1.abstractmethod
+    def ListUnknownCalls(
+        self,
+        request: _execution_pb2.ListUnknownCallsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_execution_pb2.ListUnknownCallsResponse, _abc.Awaitable[_execution_pb2.ListUnknownCallsResponse]]:
+        """Lists the calls of the caller's tenant whose outcome is unknown and not yet settled, newest first."""
 
     @_abc_1.abstractmethod
     def SettleEntry(

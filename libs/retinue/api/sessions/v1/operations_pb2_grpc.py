@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class OperationsServiceStub(object):
-    """What an operator asks of the whole installation.
+    """What an operator asks of the whole installation, and a tenant of its own running turns.
     """
 
     def __init__(self, channel):
@@ -39,6 +39,11 @@ class OperationsServiceStub(object):
                 '/retinue.api.sessions.v1.OperationsService/ListTurns',
                 request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_operations__pb2.ListTurnsRequest.SerializeToString,
                 response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_operations__pb2.ListTurnsResponse.FromString,
+                _registered_method=True)
+        self.ListTenantTurns = channel.unary_unary(
+                '/retinue.api.sessions.v1.OperationsService/ListTenantTurns',
+                request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_operations__pb2.ListTenantTurnsRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_operations__pb2.ListTenantTurnsResponse.FromString,
                 _registered_method=True)
         self.StopTurn = channel.unary_unary(
                 '/retinue.api.sessions.v1.OperationsService/StopTurn',
@@ -73,11 +78,18 @@ class OperationsServiceStub(object):
 
 
 class OperationsServiceServicer(object):
-    """What an operator asks of the whole installation.
+    """What an operator asks of the whole installation, and a tenant of its own running turns.
     """
 
     def ListTurns(self, request, context):
         """Lists the running turns of all tenants, those of the oldest sessions first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListTenantTurns(self, request, context):
+        """Lists the running turns of the caller's tenant, those of the oldest sessions first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -133,6 +145,11 @@ def add_OperationsServiceServicer_to_server(servicer, server):
                     request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_operations__pb2.ListTurnsRequest.FromString,
                     response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_operations__pb2.ListTurnsResponse.SerializeToString,
             ),
+            'ListTenantTurns': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListTenantTurns,
+                    request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_operations__pb2.ListTenantTurnsRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_operations__pb2.ListTenantTurnsResponse.SerializeToString,
+            ),
             'StopTurn': grpc.unary_unary_rpc_method_handler(
                     servicer.StopTurn,
                     request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_operations__pb2.StopTurnRequest.FromString,
@@ -172,7 +189,7 @@ def add_OperationsServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class OperationsService(object):
-    """What an operator asks of the whole installation.
+    """What an operator asks of the whole installation, and a tenant of its own running turns.
     """
 
     @staticmethod
@@ -192,6 +209,33 @@ class OperationsService(object):
             '/retinue.api.sessions.v1.OperationsService/ListTurns',
             retinue_dot_api_dot_sessions_dot_v1_dot_operations__pb2.ListTurnsRequest.SerializeToString,
             retinue_dot_api_dot_sessions_dot_v1_dot_operations__pb2.ListTurnsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListTenantTurns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.sessions.v1.OperationsService/ListTenantTurns',
+            retinue_dot_api_dot_sessions_dot_v1_dot_operations__pb2.ListTenantTurnsRequest.SerializeToString,
+            retinue_dot_api_dot_sessions_dot_v1_dot_operations__pb2.ListTenantTurnsResponse.FromString,
             options,
             channel_credentials,
             insecure,

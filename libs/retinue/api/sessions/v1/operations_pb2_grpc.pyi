@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class OperationsServiceStub:
-    """What an operator asks of the whole installation."""
+    """What an operator asks of the whole installation, and a tenant of its own running turns."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -35,6 +35,8 @@ class OperationsServiceStub:
     def __new__(cls, channel: _aio.Channel) -> OperationsServiceAsyncStub: ...
     ListTurns: _grpc.UnaryUnaryMultiCallable[_operations_pb2.ListTurnsRequest, _operations_pb2.ListTurnsResponse]
     """Lists the running turns of all tenants, those of the oldest sessions first."""
+    ListTenantTurns: _grpc.UnaryUnaryMultiCallable[_operations_pb2.ListTenantTurnsRequest, _operations_pb2.ListTenantTurnsResponse]
+    """Lists the running turns of the caller's tenant, those of the oldest sessions first."""
     StopTurn: _grpc.UnaryUnaryMultiCallable[_operations_pb2.StopTurnRequest, _operations_pb2.StopTurnResponse]
     """Ends a turn of any tenant."""
     SettleCall: _grpc.UnaryUnaryMultiCallable[_operations_pb2.SettleCallRequest, _operations_pb2.SettleCallResponse]
@@ -50,11 +52,13 @@ class OperationsServiceStub:
 
 @_typing.type_check_only
 class OperationsServiceAsyncStub(OperationsServiceStub):
-    """What an operator asks of the whole installation."""
+    """What an operator asks of the whole installation, and a tenant of its own running turns."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListTurns: _aio.UnaryUnaryMultiCallable[_operations_pb2.ListTurnsRequest, _operations_pb2.ListTurnsResponse]  # type: ignore[assignment]
     """Lists the running turns of all tenants, those of the oldest sessions first."""
+    ListTenantTurns: _aio.UnaryUnaryMultiCallable[_operations_pb2.ListTenantTurnsRequest, _operations_pb2.ListTenantTurnsResponse]  # type: ignore[assignment]
+    """Lists the running turns of the caller's tenant, those of the oldest sessions first."""
     StopTurn: _aio.UnaryUnaryMultiCallable[_operations_pb2.StopTurnRequest, _operations_pb2.StopTurnResponse]  # type: ignore[assignment]
     """Ends a turn of any tenant."""
     SettleCall: _aio.UnaryUnaryMultiCallable[_operations_pb2.SettleCallRequest, _operations_pb2.SettleCallResponse]  # type: ignore[assignment]
@@ -69,7 +73,7 @@ class OperationsServiceAsyncStub(OperationsServiceStub):
     """Asks Temporal how many workers have lately polled for turns."""
 
 class OperationsServiceServicer(metaclass=_abc_1.ABCMeta):
-    """What an operator asks of the whole installation."""
+    """What an operator asks of the whole installation, and a tenant of its own running turns."""
 
     @_abc_1.abstractmethod
     def ListTurns(
@@ -78,6 +82,14 @@ class OperationsServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_operations_pb2.ListTurnsResponse, _abc.Awaitable[_operations_pb2.ListTurnsResponse]]:
         """Lists the running turns of all tenants, those of the oldest sessions first."""
+
+    @_abc_1.abstractmethod
+    def ListTenantTurns(
+        self,
+        request: _operations_pb2.ListTenantTurnsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_operations_pb2.ListTenantTurnsResponse, _abc.Awaitable[_operations_pb2.ListTenantTurnsResponse]]:
+        """Lists the running turns of the caller's tenant, those of the oldest sessions first."""
 
     @_abc_1.abstractmethod
     def StopTurn(

@@ -60,6 +60,11 @@ class ScheduleServiceStub(object):
                 request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_schedules__pb2.ResumeScheduleRequest.SerializeToString,
                 response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_schedules__pb2.ResumeScheduleResponse.FromString,
                 _registered_method=True)
+        self.TriggerSchedule = channel.unary_unary(
+                '/retinue.api.sessions.v1.ScheduleService/TriggerSchedule',
+                request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_schedules__pb2.TriggerScheduleRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_schedules__pb2.TriggerScheduleResponse.FromString,
+                _registered_method=True)
         self.DeleteSchedule = channel.unary_unary(
                 '/retinue.api.sessions.v1.ScheduleService/DeleteSchedule',
                 request_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_schedules__pb2.DeleteScheduleRequest.SerializeToString,
@@ -116,6 +121,13 @@ class ScheduleServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def TriggerSchedule(self, request, context):
+        """Sends a schedule's message now. A cron schedule keeps its state and its next time; any other finishes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeleteSchedule(self, request, context):
         """Deletes a schedule and its text. The turns that it has started go on.
         """
@@ -164,6 +176,11 @@ def add_ScheduleServiceServicer_to_server(servicer, server):
                     servicer.ResumeSchedule,
                     request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_schedules__pb2.ResumeScheduleRequest.FromString,
                     response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_schedules__pb2.ResumeScheduleResponse.SerializeToString,
+            ),
+            'TriggerSchedule': grpc.unary_unary_rpc_method_handler(
+                    servicer.TriggerSchedule,
+                    request_deserializer=retinue_dot_api_dot_sessions_dot_v1_dot_schedules__pb2.TriggerScheduleRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_sessions_dot_v1_dot_schedules__pb2.TriggerScheduleResponse.SerializeToString,
             ),
             'DeleteSchedule': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteSchedule,
@@ -317,6 +334,33 @@ class ScheduleService(object):
             '/retinue.api.sessions.v1.ScheduleService/ResumeSchedule',
             retinue_dot_api_dot_sessions_dot_v1_dot_schedules__pb2.ResumeScheduleRequest.SerializeToString,
             retinue_dot_api_dot_sessions_dot_v1_dot_schedules__pb2.ResumeScheduleResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def TriggerSchedule(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.sessions.v1.ScheduleService/TriggerSchedule',
+            retinue_dot_api_dot_sessions_dot_v1_dot_schedules__pb2.TriggerScheduleRequest.SerializeToString,
+            retinue_dot_api_dot_sessions_dot_v1_dot_schedules__pb2.TriggerScheduleResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -43,6 +43,8 @@ class ScheduleServiceStub:
     """Stops a schedule from firing until it is resumed."""
     ResumeSchedule: _grpc.UnaryUnaryMultiCallable[_schedules_pb2.ResumeScheduleRequest, _schedules_pb2.ResumeScheduleResponse]
     """Lets a paused schedule fire again. It then depends on the caller's token."""
+    TriggerSchedule: _grpc.UnaryUnaryMultiCallable[_schedules_pb2.TriggerScheduleRequest, _schedules_pb2.TriggerScheduleResponse]
+    """Sends a schedule's message now. A cron schedule keeps its state and its next time; any other finishes."""
     DeleteSchedule: _grpc.UnaryUnaryMultiCallable[_schedules_pb2.DeleteScheduleRequest, _schedules_pb2.DeleteScheduleResponse]
     """Deletes a schedule and its text. The turns that it has started go on."""
     PlanFollowUp: _grpc.UnaryUnaryMultiCallable[_schedules_pb2.PlanFollowUpRequest, _schedules_pb2.PlanFollowUpResponse]
@@ -65,6 +67,8 @@ class ScheduleServiceAsyncStub(ScheduleServiceStub):
     """Stops a schedule from firing until it is resumed."""
     ResumeSchedule: _aio.UnaryUnaryMultiCallable[_schedules_pb2.ResumeScheduleRequest, _schedules_pb2.ResumeScheduleResponse]  # type: ignore[assignment]
     """Lets a paused schedule fire again. It then depends on the caller's token."""
+    TriggerSchedule: _aio.UnaryUnaryMultiCallable[_schedules_pb2.TriggerScheduleRequest, _schedules_pb2.TriggerScheduleResponse]  # type: ignore[assignment]
+    """Sends a schedule's message now. A cron schedule keeps its state and its next time; any other finishes."""
     DeleteSchedule: _aio.UnaryUnaryMultiCallable[_schedules_pb2.DeleteScheduleRequest, _schedules_pb2.DeleteScheduleResponse]  # type: ignore[assignment]
     """Deletes a schedule and its text. The turns that it has started go on."""
     PlanFollowUp: _aio.UnaryUnaryMultiCallable[_schedules_pb2.PlanFollowUpRequest, _schedules_pb2.PlanFollowUpResponse]  # type: ignore[assignment]
@@ -114,6 +118,14 @@ class ScheduleServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_schedules_pb2.ResumeScheduleResponse, _abc.Awaitable[_schedules_pb2.ResumeScheduleResponse]]:
         """Lets a paused schedule fire again. It then depends on the caller's token."""
+
+    @_abc_1.abstractmethod
+    def TriggerSchedule(
+        self,
+        request: _schedules_pb2.TriggerScheduleRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_schedules_pb2.TriggerScheduleResponse, _abc.Awaitable[_schedules_pb2.TriggerScheduleResponse]]:
+        """Sends a schedule's message now. A cron schedule keeps its state and its next time; any other finishes."""
 
     @_abc_1.abstractmethod
     def DeleteSchedule(
