@@ -1,13 +1,16 @@
-"""The RPCs that an editor of graphs uses."""
+"""What helps to write a graph: checks, the names of tools, and conditions without quotes."""
+
+import asyncio
 
 import pytest
 
 from retinue.api.execution.v1.execution_pb2 import ListToolNamesRequest
 from retinue.api.sessions.v1.agents_pb2 import Agent, CheckAgentRequest, GetAgentRequest
+from retinue.api.sessions.v1.sessions_pb2 import AnswerQuestionRequest
 from retinue.core.definitions.team_tools import WORKER_TOOLS
 from retinue.core.errors import NotFound
 from retinue.worker.tools import own_tools
-from tests.support.journals import all_of, outcome
+from tests.support.journals import all_of, next_of, outcome
 from tests.support.teams import apply, session_of
 
 END = {"name": "end", "done": True}
@@ -59,3 +62,28 @@ async def test_the_tool_names_include_the_workers_and_those_of_some_workspaces(c
     assert {"write_file", "shell", "repo_explore", "publish_branch", "ask_user"} <= set(names)
     declared = {getattr(each, "name", None) for each in vars(own_tools).values()}
     assert declared >= WORKER_TOOLS
+
+
+async def test_an_unknown_tool_is_applied_with_a_warning_and_no_needs_no_quotes(stack, tenant, client):
+    text = b"""name: flow
+graph:
+  nodes:
+    - {name: ask, question: Save it, choices: [yes, no]}
+    - {name: save, tool: writefile}
+    - {name: list, tool: list_files}
+    - {name: end, done: true}
+  edges:
+    - {from: ask, to: [save, list], when: yes}
+    - {from: ask, to: end, when: no}
+    - {from: save, to: end}
+    - {from: list, to: end}
+"""
+    done = await asyncio.to_thread(stack.run, "graphs", "apply", "-", stdin=text, tenant=tenant)
+
+    (warning,) = done.stderr.splitlines()
+    assert (done.returncode, done.stdout) == (0, "flow@1 created\n")
+    assert warning.endswith(":5: graph.nodes[1].tool: unknown tool 'writefile'; did you mean 'write_file'?")
+    answer = await client.ask("Go.", session=await session_of(client, "flow"), interactive=True)
+    asked = await next_of(answer, "question_asked")
+    await client.sessions.AnswerQuestion(AnswerQuestionRequest(id=asked.id, answer="no"))
+    assert (await answer.result()).text == "no"

@@ -49,6 +49,12 @@ def graph_flaws(graph: Graph, agents: Mapping[str, Agent], has_wall_time: bool) 
     yield from _check_data_flow(graph, agents, {flaw.path for flaw in own}, knows_order)
 
 
+def unknown_tools(graph: Graph, tools: Sequence[str]) -> Iterator[Flaw]:
+    for position, node in enumerate(graph.nodes):
+        if node.tool and node.tool not in tools:
+            yield Flaw(("nodes", position, "tool"), unknown("tool", node.tool, tools))
+
+
 def schema_flaws(schema: str, path: FieldPath) -> Iterator[Flaw]:
     if not schema:
         return

@@ -1,5 +1,7 @@
 """`retinue agents`, and what `retinue graphs` shares with it."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +21,9 @@ from retinue.cli.terminal import (
     text_argument,
     write,
 )
-from retinue.core.errors import InvalidArgument
+from retinue.core.errors import InvalidArgument, RetinueError
+
+TOOL_NAMES_SECONDS = 5
 
 app = typer.Typer(
     name="agents", help="Define agents in YAML, and roll their revisions out.", no_args_is_help=True
@@ -67,6 +71,27 @@ def apply(
         print(f"{change.definition.name}@{change.definition.revision} {change.outcome}{kind}{suffix}")
     for warning in applied.warnings:
         print_stderr(warning)
+    if any(change.definition.is_graph for change in applied.changes):
+        _warn_of_unknown_tools(request.files)
+
+
+def _warn_of_unknown_tools(files: "Iterable[pb.DefinitionFile]") -> None:
+    """It is no error, since the caller of a run may bring a tool of any name."""
+    from retinue.api.execution.v1.execution_pb2 import ListToolNamesRequest
+    from retinue.core.definitions.documents import format_problem
+    from retinue.core.definitions.reading import read
+    from retinue.core.graphs.checks import unknown_tools
+
+    # The apply has succeeded, whether or not the execution service can be asked.
+    with suppress(RetinueError), connect(patience=0) as client:
+        for document in read(files, checks_rules=False)[0]:
+            agent = document.agent
+            if any(node.tool for node in agent.graph.nodes):
+                request = ListToolNamesRequest(agent=agent.name)
+                tools = client.execution.ListToolNames(request, timeout=TOOL_NAMES_SECONDS).names
+                for flaw in unknown_tools(agent.graph, tools):
+                    problem = document.problem(flaw._replace(path=("graph", *flaw.path)))
+                    print_stderr(f"warning: {format_problem(problem)}")
 
 
 @app.command("list")

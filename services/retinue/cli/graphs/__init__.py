@@ -1,1 +1,1 @@
-"""`retinue graphs`, and the graph builder that runs in a browser."""
+"""`retinue graphs`."""

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from retinue.cli.agents import commands as agents
-from retinue.cli.api import agents_pb2, sessions_pb2
-from retinue.cli.connecting import connect
+from retinue.cli.api import agents_pb2, sessions_pb2, workspaces_pb2
+from retinue.cli.connecting import call, connect
 from retinue.cli.sessions import ask
 from retinue.cli.terminal import AsJson, print_stderr, text_option, write
-from retinue.core.errors import InvalidArgument
+from retinue.core.errors import InvalidArgument, NotFound
+from retinue.core.text import well_formed
 
 if TYPE_CHECKING:
     from retinue.core.journal.child_runs import ChildRun
@@ -75,16 +76,38 @@ def edit(
     name: agents.Name,
     workspace: Workspace = None,
     port: Annotated[
-        int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1; 0 picks a free one.")
+        int,
+        typer.Option(
+            min=0, max=65535, help="Redirect from this port on 127.0.0.1 to the builder, until Ctrl-C."
+        ),
     ] = 0,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+    no_browser: Annotated[
+        bool, typer.Option("--no-browser", help="Only print the address. It holds the token.")
+    ] = False,
+    url: Annotated[
+        str, typer.Option(help="The gateway of a remote installation. Default: the local stack's.")
+    ] = "",
 ) -> None:
-    """Edit and run a graph in the browser, until Ctrl-C. An unused name starts a new graph."""
-    import asyncio
+    """Edit and run a graph in the web console. An unused name starts a new graph."""
+    from urllib.parse import urlencode
 
-    from retinue.cli.graphs.builder.launch import serve
+    from retinue.cli.console.launch import open_console
 
-    asyncio.run(serve(name, workspace, port, opens_browser=not no_browser))
+    # Report a bad name or token in the terminal, before a browser opens.
+    graph, _, revision = name.partition("@")
+    try:
+        _graph(name)
+    except NotFound:
+        if revision:
+            raise
+    choices = {"revision": revision, "workspace": _workspace_for(workspace) if workspace else ""}
+    query = urlencode({key: value for key, value in choices.items() if value})
+    open_console(f"graphs/{graph}?{query}".rstrip("?"), url=url, opens_browser=not no_browser, port=port)
+
+
+def _workspace_for(folder: Path) -> str:
+    request = workspaces_pb2.CreateWorkspaceRequest(path=well_formed(str(folder)))
+    return str(call("workspaces", request).workspace.id)
 
 
 def _graph(name: str) -> "agents_pb2.Agent":

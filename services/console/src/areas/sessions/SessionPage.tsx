@@ -11,6 +11,7 @@ import { Written } from "~/conversation/messages";
 import { contentOf } from "~/conversation/records";
 import { titleOf, useJournal, useSession } from "~/conversation/sessions";
 import { Earlier, Transcript } from "~/conversation/Transcript";
+import { Waits } from "~/conversation/Waits";
 import { setParameters, useParameters } from "~/ui/address";
 import { Badge, Button, Spinner } from "~/ui/controls";
 import { Page, Scroller } from "~/ui/Page";
@@ -21,7 +22,6 @@ import { Details } from "./Details";
 import { ForkDialog } from "./ForkDialog";
 import { RewindDialog } from "./RewindDialog";
 import { type Change, TurnFooter } from "./TurnFooter";
-import { Waits } from "./Waits";
 
 export function SessionPage({ name }: { name: string }) {
   const query = useSession(name);

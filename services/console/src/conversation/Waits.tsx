@@ -6,17 +6,18 @@ import { MessageCircleQuestionMark, ShieldAlert } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { useAccount } from "~/api/account";
 import { useAction, useRead } from "~/api/queries";
-import { causeOf, Proposal, Verdict } from "~/conversation/Approval";
-import { openQuestions } from "~/conversation/calls";
-import { contentOf, toolOf } from "~/conversation/records";
 import { Button, Form } from "~/ui/controls";
 import { Problem } from "~/ui/states";
+import { causeOf, Proposal, Verdict } from "./Approval";
+import { openQuestions } from "./calls";
+import { contentOf, toolOf } from "./records";
+import "./conversation.css";
 
 interface Props {
   session: Session;
   records: Record[];
   /** Shown unless the turn waits for a person. */
-  children: ReactNode;
+  children?: ReactNode;
 }
 
 export function Waits({ session, records, children }: Props) {
@@ -27,7 +28,10 @@ export function Waits({ session, records, children }: Props) {
     async (client) => (await client.approvals.listApprovals({ session: session.id })).approvals,
     { enabled: can("approvals", "approve:*") },
   );
-  const questions = openQuestions(records).flatMap((record) => contentOf(record, "questionAsked") ?? []);
+  const questions = openQuestions(records).flatMap((record) => {
+    const asked = contentOf(record, "questionAsked");
+    return asked ? { asked, node: record.child?.node } : [];
+  });
   return (
     <>
       {approvals.map((approval) => (
@@ -46,22 +50,23 @@ export function Waits({ session, records, children }: Props) {
           <Verdict approval={approval} />
         </section>
       ))}
-      {questions.map((asked) => (
-        <Question key={asked.id} asked={asked} />
+      {questions.map((each) => (
+        <Question key={each.asked.id} {...each} />
       ))}
       {!questions.length && approvals.every((each) => each.asked?.deferred) && children}
     </>
   );
 }
 
-function Question({ asked: { id, question, choices } }: { asked: QuestionAsked }) {
+function Question({ asked, node }: { asked: QuestionAsked; node?: string }) {
+  const { id, question, choices, onlyChoices } = asked;
   const { can } = useAccount();
   const [typed, setTyped] = useState("");
   const send = useAction((client, answer: string) => client.sessions.answerQuestion({ id, answer }));
   return (
     <section className="card wait stack" aria-label="Question">
       <h2 className="row">
-        <MessageCircleQuestionMark /> The agent asks
+        <MessageCircleQuestionMark /> {node ? `The node ${node} asks` : "The agent asks"}
       </h2>
       <p className="prose">{question}</p>
       {can("sessions.write") && (
@@ -73,9 +78,12 @@ function Question({ asked: { id, question, choices } }: { asked: QuestionAsked }
           ))}
           <input
             aria-label="Your answer"
-            placeholder={choices.length ? "Another answer" : "Your answer"}
+            placeholder={choices.length && !onlyChoices ? "Another answer" : "Your answer"}
             value={typed}
-            onChange={(event) => setTyped(event.target.value)}
+            onChange={(event) => {
+              setTyped(event.target.value);
+              if (send.isError) send.reset();
+            }}
           />
           <Button type="submit" look="primary" busy={send.isPending} disabled={!typed.trim()}>
             Answer
