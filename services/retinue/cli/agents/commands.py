@@ -23,7 +23,6 @@ from retinue.cli.terminal import (
 )
 from retinue.core.errors import InvalidArgument, RetinueError
 
-TOOL_NAMES_SECONDS = 5
 
 app = typer.Typer(
     name="agents", help="Define agents in YAML, and roll their revisions out.", no_args_is_help=True
@@ -88,7 +87,7 @@ def _warn_of_unknown_tools(files: "Iterable[pb.DefinitionFile]") -> None:
             agent = document.agent
             if any(node.tool for node in agent.graph.nodes):
                 request = ListToolNamesRequest(agent=agent.name)
-                tools = client.execution.ListToolNames(request, timeout=TOOL_NAMES_SECONDS).names
+                tools = client.execution.ListToolNames(request).names
                 for flaw in unknown_tools(agent.graph, tools):
                     problem = document.problem(flaw._replace(path=("graph", *flaw.path)))
                     print_stderr(f"warning: {format_problem(problem)}")
