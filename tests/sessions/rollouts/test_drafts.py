@@ -75,15 +75,24 @@ async def test_each_rollback_goes_one_step_back_and_the_first_release_agrees(sta
         assert (await get(client, "desk")).revision == revision
         assert first_release_reads(stack, tenant, "desk").revision == revision
 
+    async def previous(name="desk"):
+        listed = await client.agents.ListRevisions(pb.ListRevisionsRequest(name=name))
+        return listed.previous_revision if listed.HasField("previous_revision") else None
+
+    await apply(client, "name: engineer")
+    assert [await previous(name) for name in ("desk", "engineer", "orchestrator")] == [None, 0, None]
+
     await roll_out(client, "desk@3", 100)
     await assert_live(1)
     await promote(client, "desk")
     await assert_live(3)
     await promote(client, "desk@2")
     await assert_live(2)
+    assert await previous() == 3
     for _ in range(2):
         await roll_back(client, "desk", request_id="retried")
         await assert_live(3)
+    assert await previous() == 1
     await roll_back(client, "desk")
     await assert_live(1)
     with pytest.raises(FailedPrecondition, match="no earlier revision"):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import delete, func, select, true, update
+from sqlalchemy import delete, select, true, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -14,9 +14,10 @@ from retinue.core.definitions.team_tools import names_used_by
 from retinue.core.errors import FailedPrecondition
 from retinue.sessions.agents import revisions, routing
 from retinue.sessions.agents import store as agent_store
-from retinue.sessions.agents.catalog import BUILT_IN, split_reference
+from retinue.sessions.agents.catalog import split_reference
 from retinue.sessions.agents.routing import INSTALLATION
 from retinue.sessions.rollouts import pins
+from retinue.sessions.rollouts import store as rollout_store
 from retinue.sessions.tables import agent_drafts, agents, rollouts
 
 
@@ -124,22 +125,8 @@ class Change:
             raise FailedPrecondition(message, "REVISION_OUTDATED")
 
     async def _previous(self) -> int:
-        """What the live revision replaced. Rollbacks do not count, so that each goes a step further back."""
-        live = self._live_revision
-        made_live = select(rollouts.c.previous).filter_by(**self._key, live=live)
-        made_live = made_live.where(
-            rollouts.c.action.in_((routing.APPLY, routing.PROMOTE)),
-            rollouts.c.previous.is_distinct_from(live),
-        )
-        previous: int | None
-        if row := (await self.tx.execute(made_live.order_by(rollouts.c.ordinal.desc()).limit(1))).first():
-            previous = row.previous
-        else:
-            # A release without rollouts applied it.
-            below = select(func.max(agents.c.revision)).filter_by(**self._key).where(agents.c.revision < live)
-            previous = await self.tx.scalar(below) or (0 if live and self.name in BUILT_IN else None)
-        # A built-in agent in its place would uncover the tenants' own agents of that name.
-        if previous is None or (not previous and self.owner == INSTALLATION):
+        previous = await rollout_store.previous_revision(self.tx, self.owner, self.name, self._live_revision)
+        if previous is None:
             message = f"{self.name} has no rollout to end, and no earlier revision to go back to"
             raise FailedPrecondition(message, "NOTHING_TO_ROLL_BACK")
         return previous

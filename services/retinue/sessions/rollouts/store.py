@@ -10,6 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from retinue.api.sessions.v1 import rollouts_pb2 as pb
 from retinue.sessions.agents import routing
 from retinue.sessions.agents import store as agent_store
+from retinue.sessions.agents.catalog import BUILT_IN
 from retinue.sessions.rollouts import pins
 from retinue.sessions.tables import FEEDBACK_OUTCOME, agent_drafts, agents, feedback, rollouts, turn_outcomes
 
@@ -52,7 +53,31 @@ async def list_revisions(connection: AsyncConnection, tenant: str, name: str) ->
     for row in await connection.execute(log.limit(MAX_CHANGES)):
         actor = row.actor if row.tenant == tenant else ""
         listed.changes.add(action=row.action, rollout=_rollout_of(row), time=row.create_time, actor=actor)
+    if live := await agent_store.find(connection, tenant, name):
+        owner = routing.INSTALLATION if live.installation_wide else tenant
+        if (previous := await previous_revision(connection, owner, name, live.revision)) is not None:
+            listed.previous_revision = previous
     return listed
+
+
+async def previous_revision(
+    connection: AsyncConnection, owner: str, name: str, live: int | None
+) -> int | None:
+    """What the live revision replaced. Rollbacks do not count, so that each goes a step further back."""
+    key = dict(tenant=owner, name=name)
+    made_live = select(rollouts.c.previous).filter_by(**key, live=live)
+    made_live = made_live.where(
+        rollouts.c.action.in_((routing.APPLY, routing.PROMOTE)), rollouts.c.previous.is_distinct_from(live)
+    )
+    previous: int | None
+    if row := (await connection.execute(made_live.order_by(rollouts.c.ordinal.desc()).limit(1))).first():
+        previous = row.previous
+    else:
+        # A release without rollouts applied it.
+        below = select(func.max(agents.c.revision)).filter_by(**key).where(agents.c.revision < live)
+        previous = await connection.scalar(below) or (0 if live and name in BUILT_IN else None)
+    # A built-in agent in its place would uncover the tenants' own agents of that name.
+    return None if not previous and owner == routing.INSTALLATION else previous
 
 
 async def read_outcomes(

@@ -194,6 +194,9 @@ class ListRevisionsResponse(_message.Message):
     ROLLOUT_FIELD_NUMBER: _builtins.int
     REVISIONS_FIELD_NUMBER: _builtins.int
     CHANGES_FIELD_NUMBER: _builtins.int
+    PREVIOUS_REVISION_FIELD_NUMBER: _builtins.int
+    previous_revision: _builtins.int
+    """The revision that a rollback goes to when there is no rollout to end; 0 is the built-in agent. Unset if there is none."""
     @_builtins.property
     def rollout(self) -> Global___Rollout:
         """Who answers now."""
@@ -212,12 +215,15 @@ class ListRevisionsResponse(_message.Message):
         rollout: Global___Rollout | None = ...,
         revisions: _abc.Iterable[Global___RevisionSummary] | None = ...,
         changes: _abc.Iterable[Global___RolloutChange] | None = ...,
+        previous_revision: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["rollout", b"rollout"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_previous_revision", b"_previous_revision", "previous_revision", b"previous_revision", "rollout", b"rollout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "revisions", b"revisions", "rollout", b"rollout"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_previous_revision", b"_previous_revision", "changes", b"changes", "previous_revision", b"previous_revision", "revisions", b"revisions", "rollout", b"rollout"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__previous_revision: _TypeAlias = _typing.Literal["previous_revision"]  # noqa: Y015
+    _WhichOneofArgType__previous_revision: _TypeAlias = _typing.Literal["_previous_revision", b"_previous_revision"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__previous_revision) -> _WhichOneofReturnType__previous_revision | None: ...
 
 Global___ListRevisionsResponse: _TypeAlias = ListRevisionsResponse  # noqa: Y015
 
