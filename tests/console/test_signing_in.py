@@ -85,7 +85,7 @@ async def test_only_what_the_scopes_allow_is_shown(stack, tenant, client, person
     await person.opens("sessions/talk", stack.token(tenant, ["sessions.read"]))
     await person.sees("Done.")
     areas = await person.role("navigation", "Areas").get_by_role("link").all_inner_texts()
-    assert areas == ["Sessions", "Graphs", "Operating"]
+    assert areas == ["Sessions", "Agents", "Graphs", "Operating"]
     await expect(person.role("button", re.compile("Send|Fork|Rewind|Actions"))).to_have_count(0)
     await person.opens("approvals", token="")
     await person.sees("Your token does not allow this")

@@ -1,7 +1,7 @@
 /** The console's areas. Each is a folder in `areas/`, and is downloaded when it is first opened. */
 
 import type { Client } from "@retinue/client";
-import { Gauge, type LucideIcon, MessagesSquare, ShieldCheck, Workflow } from "lucide-react";
+import { Bot, Gauge, type LucideIcon, MessagesSquare, ShieldCheck, Workflow } from "lucide-react";
 import { type ComponentType, lazy } from "react";
 
 export interface Area {
@@ -39,6 +39,12 @@ export const AREAS: Area[] = [
     forUsers: true,
     View: lazy(() => import("~/areas/approvals")),
     entry: { title: "Approvals", Icon: ShieldCheck, count: countApprovals },
+  },
+  {
+    path: "/agents",
+    scopes: ["sessions.read"],
+    View: lazy(() => import("~/areas/agents")),
+    entry: { title: "Agents", Icon: Bot },
   },
   {
     path: "/graphs",

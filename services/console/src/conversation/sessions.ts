@@ -1,6 +1,7 @@
 /** Hooks and addresses for one session. */
 
 import type { Session } from "@retinue/client";
+import type { Feedback } from "@retinue/client/api/sessions/v1/feedback_pb.js";
 import type { Record } from "@retinue/client/api/sessions/v1/journal_pb.js";
 import { useQueryClient } from "@tanstack/react-query";
 import { useEffect, useState, useSyncExternalStore } from "react";
@@ -31,6 +32,20 @@ export function useSession(session: string, everySeconds?: number) {
       everySeconds,
     },
   );
+}
+
+/** On all of its turns. A user's token gets only what that user gave. */
+export function useFeedback(session: string) {
+  return useRead(["feedback", session], async (client) => {
+    const found: Feedback[] = [];
+    let pageToken = "";
+    do {
+      const page = await client.sessions.listFeedback({ session, pageToken, pageSize: 1000 });
+      found.push(...page.feedback);
+      pageToken = page.nextPageToken;
+    } while (pageToken);
+    return found;
+  });
 }
 
 /** The component that calls this must have the session's id as its key. */

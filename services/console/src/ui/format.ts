@@ -35,6 +35,11 @@ export function duration(milliseconds: number): string {
   return `${Math.floor(seconds / 3600)} h ${Math.floor((seconds % 3600) / 60)} min`;
 }
 
+/** A turn's feedback, from 0 to 1. The ends are thumbs down and up. */
+export function scoreText(score: number): string {
+  return { 0: "Bad", 1: "Good" }[score] ?? score.toFixed(2);
+}
+
 export function millisecondsOf(time: Timestamp | undefined): number {
   return time ? timestampMs(time) : 0;
 }

@@ -9,6 +9,7 @@ import { turnPath } from "~/conversation/sessions";
 import { Badge, Button } from "~/ui/controls";
 import { Menu } from "~/ui/Menu";
 import { Problem } from "~/ui/states";
+import { Feedback } from "./Feedback";
 
 /** `turn` is the last turn to copy or to keep. */
 export interface Change {
@@ -38,6 +39,7 @@ export function TurnFooter({ session, ended, isRewound, onChange }: Props) {
         {[usageText(usage), commit && `commit ${commit.slice(0, 7)}`].filter(Boolean).join(" · ")}
       </small>
       {isRewound && <Badge>Rewound</Badge>}
+      {onChange && <Feedback session={session.id} turn={turn} />}
       {onChange && (
         <Menu
           items={[

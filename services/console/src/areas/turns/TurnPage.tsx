@@ -13,6 +13,7 @@ import { Badge, Button } from "~/ui/controls";
 import { cost, count, duration, millisecondsOf, sentence } from "~/ui/format";
 import { Page, Tabs } from "~/ui/Page";
 import { Loaded, Notice } from "~/ui/states";
+import { AnsweredBy, TurnFeedback } from "./Attribution";
 import { Changes } from "./Changes";
 import { Recalled } from "./Recalled";
 import { type Step, stepsOf } from "./steps";
@@ -81,6 +82,7 @@ function Turn({ session, turn, tab, records, now }: Props & { records: Record[];
         <Totals steps={steps} records={records} milliseconds={end - start} />
         <Links session={session.id} turn={turn} records={records} />
         {ended?.message && <Notice tone={ENDINGS[ended.status]?.tone}>{sentence(ended.message)}</Notice>}
+        <TurnFeedback session={session.id} turn={turn} />
       </div>
       <Tabs label="Views of the turn" tabs={tabs} current={tabPath(session, turn, tab)} />
       {tab === "" && <Timeline session={session.id} turn={turn} steps={steps} start={start} end={end} />}
@@ -129,6 +131,7 @@ function Links({ session, turn, records }: { session: string; turn: number; reco
   const trace = /^\w\w-([0-9a-f]{32})-/.exec(traceParent)?.[1];
   return (
     <div className="row wrap">
+      <AnsweredBy records={records} />
       {workflowsUrl && (
         <ExternalLink className="button" href={workflowsUrl + encodeURIComponent(`turn/${session}/${turn}`)}>
           Temporal history <SquareArrowOutUpRight />
