@@ -23,7 +23,6 @@ from retinue.cli.terminal import (
 )
 from retinue.core.errors import InvalidArgument, RetinueError
 
-
 app = typer.Typer(
     name="agents", help="Define agents in YAML, and roll their revisions out.", no_args_is_help=True
 )
