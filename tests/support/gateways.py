@@ -51,6 +51,11 @@ class Gateway:
         self._process.kill()
         self._process.wait()
 
+    def stop(self):
+        """As a deployment does: open calls are cancelled once the time for draining is up."""
+        self._process.terminate()
+        self._process.wait()
+
     def restart(self):
         self.kill()
         self.start()

@@ -87,7 +87,9 @@ export function fromConnect(error: unknown): unknown {
   // ErrorInfo's reason and RetryInfo's delay are each field 1, so the wrapper types can read them.
   const info = detail(error, "google.rpc.ErrorInfo");
   const retry = detail(error, "google.rpc.RetryInfo");
-  if (!info && (error.code === Code.Unavailable || CUT_SHORT.test(error.rawMessage))) {
+  // A gateway that shuts down cancels its open calls. A caller's own abort never gets this far.
+  const isGone = error.code === Code.Unavailable || error.code === Code.Canceled;
+  if (!info && (isGone || CUT_SHORT.test(error.rawMessage))) {
     return new Unavailable(error.rawMessage, "UNREACHABLE");
   }
   const delay = retry && fromBinary(DurationSchema, fromBinary(BytesValueSchema, retry).value);
