@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 import signal
-import subprocess
 from pathlib import Path
 
 import httpx2
@@ -12,6 +11,7 @@ import pytest
 from playwright.async_api import expect
 
 from retinue.api.sessions.v1.agents_pb2 import DECISION_MODE_SHADOW, GetAgentRequest
+from retinue.core import scopes
 from retinue.models.scripted import Refuse
 from tests.support.console import NARROW, WIDE, person_at
 from tests.support.models import Gate, said
@@ -184,6 +184,9 @@ async def test_dragging_renaming_and_the_keys_change_only_what_they_should(clien
     moved = {name for name in before if before[name] != after[name]}
     assert moved == {"Node facts", "Arrow from draft to facts", "Arrow from facts to judge"}
 
+    await person.presses("Tidy")
+    await has_status(person, "Revision 1")
+    await person.presses("Undo")
     await page.keyboard.press("Delete")
     await expect(node(person, "facts")).to_have_count(0)
     await page.keyboard.press("Control+z")
@@ -297,13 +300,13 @@ async def test_retries_failures_and_a_cancellation_show_at_their_node(client, mo
     held.open()
 
 
-async def test_a_waiting_run_is_followed_through_an_outage(browser, stack, tenant, client, gateway):
+async def test_a_waiting_run_is_followed_through_a_restart(browser, stack, tenant, client, gateway):
     await apply(client, SMALL % "{name: a, question: 'Go on?', choices: [yes, no]}")
     async with person_at(browser, gateway.url, stack.token(tenant)) as person:
         await person.opens("graphs/flow")
         await runs(person, "Go.")
         await is_in_state(person, "a", "waiting")
-        gateway.kill()
+        await asyncio.to_thread(gateway.stop)
         await person.sees("Reconnecting…")
         await asyncio.to_thread(gateway.start)
         await person.presses("no")
@@ -312,25 +315,35 @@ async def test_a_waiting_run_is_followed_through_an_outage(browser, stack, tenan
         await expect(person.role("alert")).to_have_count(0)
 
 
-async def test_the_command_opens_a_revision_that_runs_in_a_folder(stack, tenant, client, person, tmp_path):
+async def test_the_command_needs_no_gateway_and_runs_a_revision_in_a_folder(
+    browser, stack, tenant, client, tmp_path
+):
     (tmp_path / "here.txt").write_text("")
     await apply(client, SMALL % "{name: a, tool: list_files}")
     await apply(client, SMALL % "{name: a, agent: assistant}")
-    (port,) = free_ports(1)
+    (port,), token = free_ports(1), stack.token(tenant, [*scopes.CLIENT, scopes.OPERATOR])
+    origin = f"http://127.0.0.1:{port}"
     options = ["--workspace", str(tmp_path), "--port", str(port), "--no-browser"]
-    command, environment = stack.command("graphs", "edit", "flow@1", *options, tenant=tenant)
-    server = await asyncio.create_subprocess_exec(*command, env=environment, stdout=subprocess.PIPE)
+    remote = {"RETINUE_ADDRESS": stack.endpoints["grpc"], "RETINUE_TOKEN": token}
+    remote["RETINUE_EXECUTION_ADDRESS"] = stack.endpoints["execution"]
+    command, environment = stack.command("graphs", "edit", "flow@1", *options, tenant=tenant, **remote)
+    server = await asyncio.create_subprocess_exec(*command, env=environment, stdout=-1, stderr=-1)
     try:
         address = (await server.stdout.readline()).decode().strip()
-        assert address.startswith(f"http://127.0.0.1:{port}/")
-        async with httpx2.AsyncClient(trust_env=False) as http:
-            assert (await http.get(f"http://127.0.0.1:{port}/")).status_code == 404
-            await person.page.goto((await http.get(address)).headers["location"])
+        assert address.startswith(origin), await server.stderr.read()
+        assert token not in address
+        async with person_at(browser, origin, token) as person, httpx2.AsyncClient(trust_env=False) as http:
+            await person.page.goto(address)
+            await runs(person, "Go.")
+            await expect(person.role("region", "Run")).to_contain_text("here.txt")
+            rpc = f"{origin}/retinue.api.sessions.v1.AgentService/ListAgents"
+            for headers in ({}, {"Authorization": "Bearer another"}):
+                assert (await http.post(rpc, json={}, headers=headers)).status_code == 401
+            server.send_signal(signal.SIGINT)
+            assert b"Traceback" not in (await server.communicate())[1]
     finally:
-        server.send_signal(signal.SIGINT)
-        await server.wait()
-    await runs(person, "Go.")
-    await expect(person.role("region", "Run")).to_contain_text("here.txt")
+        if server.returncode is None:
+            server.kill()
 
     new, agent = await asyncio.gather(
         *(
@@ -338,5 +351,5 @@ async def test_the_command_opens_a_revision_that_runs_in_a_folder(stack, tenant,
             for name in ("unused", "assistant")
         )
     )
-    assert new.stdout.startswith(f"{person.url}/console/graphs/unused#token=")
+    assert new.stdout.startswith(f"{stack.endpoints['http']}/console/graphs/unused#token=")
     assert (agent.stdout, "assistant is an agent" in agent.stderr) == ("", True)

@@ -5,7 +5,7 @@ import secrets
 import threading
 import time
 import webbrowser
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -13,31 +13,48 @@ from retinue.cli.auth.tokens import check_scopes
 from retinue.cli.terminal import print_stderr
 from retinue.clients.discovery import LOCAL_SUBJECT, discover, local_endpoints
 from retinue.core import scopes
-from retinue.core.errors import FailedPrecondition, InvalidArgument
+from retinue.core.errors import InvalidArgument
 from retinue.core.text import well_formed
 from retinue.runtime.auth.keys import HomeKeys
 from retinue.runtime.auth.tokens import DEFAULT_TENANT, Tokens
 from retinue.runtime.home import Home
 
-HOST = "127.0.0.1"
 LOCAL_TOKEN_SECONDS = 12 * 3600
 BROWSER_SECONDS = 30
 
 
 def open_console(
-    view: str, *, url: str = "", more_scopes: Sequence[str] = (), opens_browser: bool = True, port: int = 0
+    view: str, *, url: str = "", more_scopes: Sequence[str] = (), opens_browser: bool = True
 ) -> None:
-    """`view` is an address below `/console/`, and may have a query. A `port` leads there until Ctrl-C."""
-    page = f"{_gateway(url)}/console/{quote(well_formed(view).lstrip('/'), safe='/?=&%')}"
+    """`view` is an address below `/console/`, and may have a query."""
+    page = _page(_gateway(url), view)
     credentials = {"token": _token(url, more_scopes), "tenant": os.environ.get("RETINUE_TENANT", "")}
     signed_in = f"{page}#{urlencode({name: value for name, value in credentials.items() if value})}"
-    if port:
-        _redirect_until_interrupted(signed_in, port, opens_browser)
-    elif opens_browser and _send_browser_to(signed_in):
+    if opens_browser and _send_browser_to(signed_in):
         print(page)
     else:
         print(signed_in)
         print_stderr("Open this address. It holds a token, so keep it to yourself.")
+
+
+def serve_console(view: str, port: int, *, opens_browser: bool) -> None:
+    """Like `open_console`, but this process runs a gateway of its own until Ctrl-C."""
+    import asyncio
+    from importlib import import_module
+
+    def announce(origin: str, key: str) -> None:
+        signed_in = f"{_page(origin, view)}#token={key}"
+        print(signed_in, flush=True)
+        print_stderr("Whoever has this address can act with your token. Ctrl-C stops.")
+        if opens_browser:
+            threading.Thread(target=_send_browser_to, args=[signed_in], daemon=True).start()
+
+    # This runs a role of the installation, so it is loaded by name, as `retinue serve` loads them.
+    asyncio.run(import_module("retinue.gateway.loopback").serve(port, announce))
+
+
+def _page(origin: str, view: str) -> str:
+    return f"{origin}/console/{quote(well_formed(view).lstrip('/'), safe='/?=&%')}"
 
 
 def _gateway(url: str) -> str:
@@ -68,29 +85,30 @@ def _token(url: str, more_scopes: Sequence[str]) -> str:
     return Tokens(HomeKeys(Home.current())).issue(LOCAL_SUBJECT, tenant, granted, LOCAL_TOKEN_SECONDS)
 
 
-def _redirect_until_interrupted(address: str, port: int, opens_browser: bool) -> None:
-    path = f"/{secrets.token_urlsafe(24)}"
-    try:
-        server = _redirect_server({path: address}.get, port)
-    except OSError:
-        raise FailedPrecondition(f"cannot listen on {HOST}:{port}; give another --port") from None
-    with server:
-        print(f"http://{HOST}:{port}{path}", flush=True)
-        print_stderr("This address leads to the console, signed in, so keep it to yourself. Ctrl-C stops.")
-        if opens_browser:
-            threading.Thread(target=_send_browser_to, args=[address], daemon=True).start()
-        server.serve_forever()
-
-
 def _send_browser_to(address: str) -> bool:
     """Any local user can read a browser's command line, so that gets only a redirect that works once."""
     path, finished = f"/{secrets.token_urlsafe(24)}", threading.Event()
     unused = {path: address}
-    with _redirect_server(lambda asked: unused.pop(asked, None), 0, finished.set) as server:
+
+    class Redirect(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            if not (location := unused.pop(self.path, None)):
+                self.send_error(404)
+                return
+            self.send_response(303)
+            self.send_header("Location", location)
+            self.send_header("Cache-Control", "no-store")
+            self.end_headers()
+            finished.set()
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Redirect) as server:
 
         def start_browser() -> None:
             # With some browsers, this returns only when they exit.
-            if not webbrowser.open(f"http://{HOST}:{server.server_port}{path}"):
+            if not webbrowser.open(f"http://127.0.0.1:{server.server_port}{path}"):
                 finished.set()
 
         threading.Thread(target=start_browser, daemon=True).start()
@@ -98,23 +116,3 @@ def _send_browser_to(address: str) -> bool:
         while not finished.is_set() and time.monotonic() < deadline:
             server.handle_request()
     return not unused
-
-
-def _redirect_server(
-    location_of: Callable[[str], str | None], port: int, on_sent: Callable[[], None] = lambda: None
-) -> ThreadingHTTPServer:
-    class Redirect(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            if not (location := location_of(self.path)):
-                self.send_error(404)
-                return
-            self.send_response(303)
-            self.send_header("Location", location)
-            self.send_header("Cache-Control", "no-store")
-            self.end_headers()
-            on_sent()
-
-        def log_message(self, *_: object) -> None:
-            pass
-
-    return ThreadingHTTPServer((HOST, port), Redirect)

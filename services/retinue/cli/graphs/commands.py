@@ -1,5 +1,6 @@
 """`retinue graphs`."""
 
+import os
 import secrets
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -76,22 +77,19 @@ def edit(
     name: agents.Name,
     workspace: Workspace = None,
     port: Annotated[
-        int,
+        int | None,
         typer.Option(
-            min=0, max=65535, help="Redirect from this port on 127.0.0.1 to the builder, until Ctrl-C."
+            min=0, max=65535, help="Serve the page on this port of 127.0.0.1 until Ctrl-C; 0 picks one."
         ),
-    ] = 0,
+    ] = None,
     no_browser: Annotated[
-        bool, typer.Option("--no-browser", help="Only print the address. It holds the token.")
+        bool, typer.Option("--no-browser", help="Only print the address. It signs in whoever has it.")
     ] = False,
-    url: Annotated[
-        str, typer.Option(help="The gateway of a remote installation. Default: the local stack's.")
-    ] = "",
 ) -> None:
     """Edit and run a graph in the web console. An unused name starts a new graph."""
     from urllib.parse import urlencode
 
-    from retinue.cli.console.launch import open_console
+    from retinue.cli.console.launch import open_console, serve_console
 
     # Report a bad name or token in the terminal, before a browser opens.
     graph, _, revision = name.partition("@")
@@ -102,7 +100,11 @@ def edit(
             raise
     choices = {"revision": revision, "workspace": _workspace_for(workspace) if workspace else ""}
     query = urlencode({key: value for key, value in choices.items() if value})
-    open_console(f"graphs/{graph}?{query}".rstrip("?"), url=url, opens_browser=not no_browser, port=port)
+    view = f"graphs/{graph}?{query}".rstrip("?")
+    if port is None and not os.environ.get("RETINUE_ADDRESS"):
+        open_console(view, opens_browser=not no_browser)
+    else:
+        serve_console(view, port or 0, opens_browser=not no_browser)
 
 
 def _workspace_for(folder: Path) -> str:

@@ -148,7 +148,7 @@ function covers(node: Point, { x, y }: Point): boolean {
 function borderTowards(node: Point, point: Point): Point {
   const { x, y } = centreOf(node);
   const [dx, dy] = [point.x - x, point.y - y];
-  if (Math.abs(dy) > SIZE.height / 2 + 10) {
+  if (Math.abs(dy) > SIZE.height / 2 + 10 && Math.abs(dx) < SIZE.width / 2 + CORNER) {
     // Arrows that come from above or below spread out along that side.
     const reach = SIZE.width / 2 - CORNER;
     return { x: x + Math.max(-reach, Math.min(reach, 0.7 * dx)), y: y + (Math.sign(dy) * SIZE.height) / 2 };
