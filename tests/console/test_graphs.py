@@ -260,6 +260,9 @@ async def test_a_save_never_overwrites_unasked_and_an_old_revision_is_restored(s
     await has_status(person, "Revision 5")
     await expect(person.page).to_have_url(f"{person.url}/console/graphs/flow")
     assert (await stored(client, "flow")).nodes[0].tool == "list_files"
+    await person.follows("History")
+    await expect(person.page).to_have_url(f"{person.url}/console/agents/flow/revisions")
+    await person.sees_no("There is nothing at this address")
 
     await person.opens("graphs/orchestrator", stack.token(tenant, ["sessions.read"]))
     await has_status(person, "Built in")

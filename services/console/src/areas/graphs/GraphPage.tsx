@@ -5,7 +5,7 @@ import { RevisionState } from "@retinue/client/api/sessions/v1/rollouts_pb.js";
 import { ReactFlowProvider } from "@xyflow/react";
 import { CircleAlert, Network, Redo2, TriangleAlert, Undo2 } from "lucide-react";
 import { useEffect, useEffectEvent, useMemo, useRef, useState } from "react";
-import { Redirect } from "wouter";
+import { Link, Redirect } from "wouter";
 import { useAccount } from "~/api/account";
 import { orNull, useRead } from "~/api/queries";
 import { useStore } from "~/api/store";
@@ -196,18 +196,21 @@ function Revisions({ name, stored }: { name: string; stored: Stored }) {
   if (!revisions.some(({ revision }) => revision !== stored.live)) return null;
   const isLive = ({ state }: { state: RevisionState }) => state === RevisionState.LIVE;
   return (
-    <select
-      aria-label="Revision"
-      value={revisions.find((each) => each.revision === stored.revision && !isLive(each))?.revision ?? ""}
-      onChange={(event) => setParameters({ revision: event.target.value })}
-    >
-      {!revisions.some(isLive) && <option value="">Live</option>}
-      {revisions.map((each) => (
-        <option key={each.revision} value={isLive(each) ? "" : each.revision}>
-          Revision {each.revision} ({RevisionState[each.state].toLowerCase()})
-        </option>
-      ))}
-    </select>
+    <div className="row revisions">
+      <select
+        aria-label="Revision"
+        value={revisions.find((each) => each.revision === stored.revision && !isLive(each))?.revision ?? ""}
+        onChange={(event) => setParameters({ revision: event.target.value })}
+      >
+        {!revisions.some(isLive) && <option value="">Live</option>}
+        {revisions.map((each) => (
+          <option key={each.revision} value={isLive(each) ? "" : each.revision}>
+            Revision {each.revision} ({RevisionState[each.state].toLowerCase()})
+          </option>
+        ))}
+      </select>
+      <Link href={`/agents/${name}/revisions`}>History</Link>
+    </div>
   );
 }
 
