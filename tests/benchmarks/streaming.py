@@ -10,6 +10,7 @@ import argparse
 import asyncio
 import json
 import os
+import statistics
 import sys
 import time
 from contextlib import asynccontextmanager
@@ -124,16 +125,27 @@ def _added_per_piece(busy, baseline):
     }
 
 
-async def cpu_per_piece(streams=20, seconds=10):
-    """Prints the figures, and returns whether the target is met."""
+async def _round(stack, streams, seconds):
+    url = stack.local.environment["OPENAI_BASE_URL"]
+    sdk = await asyncio.to_thread(uvloop.run, _read_with_sdk(url, streams, seconds))
+    silent = await through_retinue(stack, streams, seconds, SILENT_MESSAGE)
+    busy = await through_retinue(stack, streams, seconds)
+    return sdk, _added_per_piece(busy, silent), busy
+
+
+async def cpu_per_piece(streams=20, seconds=6, rounds=3):
+    """Prints the median round, and returns whether the target is met.
+
+    The figure is a small difference, so other work of the stack in one window can move it either way.
+    """
     async with streaming_rig() as stack:
         await wait_for_memory(stack.client)
-        url = stack.local.environment["OPENAI_BASE_URL"]
-        sdk = await asyncio.to_thread(uvloop.run, _read_with_sdk(url, streams, seconds))
         rest = await _window(stack.cpu_by_process, seconds, [])
-        silent = await through_retinue(stack, streams, seconds, SILENT_MESSAGE)
-        busy = await through_retinue(stack, streams, seconds)
-    parts, with_calls = _added_per_piece(busy, silent), sum(_added_per_piece(busy, rest).values())
+        measured = [await _round(stack, streams, seconds) for _ in range(rounds)]
+    ratios = [sum(parts.values()) / sdk for sdk, parts, _ in measured]
+    print("A streamed piece against the SDK's, by round:", ", ".join(f"{each:.2f} x" for each in ratios))
+    sdk, parts, busy = measured[ratios.index(statistics.median_high(ratios))]
+    with_calls = sum(_added_per_piece(busy, rest).values())
     ours = sum(parts.values())
     print(
         f"µs a piece, with {streams} streams of {paced_model.PIECES_A_SECOND} pieces a second:",
@@ -171,5 +183,6 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     parser.add_argument("--streams", type=int, default=20, help="replies at once")
-    parser.add_argument("--seconds", type=float, default=10, help="the length of each measure")
+    parser.add_argument("--seconds", type=float, default=6, help="the length of each measure")
+    parser.add_argument("--rounds", type=int, default=3, help="how often it is measured")
     sys.exit(not asyncio.run(cpu_per_piece(**vars(parser.parse_args()))))
