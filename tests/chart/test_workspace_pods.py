@@ -104,3 +104,9 @@ def test_the_guides_values_give_a_valid_pod_and_claim(tmp_path, monkeypatch):
     owned = objects.assignment("acme", "ws_1")
     for resource in (template.pod("name", owned, "uid", "key", "nonce"), template.claim("name", owned)):
         assert validate(json.loads(json.dumps(resource)), "1.30", strict=True) == "1.30"
+
+
+def test_every_role_names_its_account_so_that_an_upgrade_can_take_one_away():
+    resources = render("--set", "roles.worker.serviceAccountName=own")
+    accounts = {name: pods(resources)[name]["serviceAccountName"] for name in ("execution", "worker")}
+    assert accounts == {"execution": "default", "worker": "own"}

@@ -218,6 +218,16 @@ def test_a_plan_caps_a_tenants_pods_and_disk(release):
     assert run(release, "echo third", **tight)[1]["output"] == "third\n"
 
 
+def test_deleting_a_tenant_removes_its_pods_and_volumes_and_no_others(release):
+    leaving, staying = (
+        run(release, "echo kept > effects", tenant=name)[0] for name in ("leaving", "staying")
+    )
+    assert release.claims_of(leaving)
+    release.operate("tenant", "delete", "leaving", "--yes")
+    wait_for(lambda: not release.claims_of(leaving) + release.pods_of(leaving))
+    assert release.drive("run", staying, "cat effects", tenant="staying")["output"] == "kept\n"
+
+
 def test_only_a_recorded_deletion_removes_a_volume(release):
     """The rows are changed as by a restore of the database, and by a crash in the middle of a deletion."""
     unrecorded, unknown, deleted = (run(release, "echo kept > effects")[0] for _ in range(3))

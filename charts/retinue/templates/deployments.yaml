@@ -60,9 +60,8 @@ spec:
       {{- $pod | nindent 6 }}
       # After the drain, execution commits what is left in its workspaces.
       terminationGracePeriodSeconds: {{ add $role.stopDelaySeconds $drain 20 }}
-      {{- with empty $runsPods | ternary $role.serviceAccountName (include "retinue.executionAccount" $) }}
-      serviceAccountName: {{ quote . }}
-      {{- end }}
+      # Always named: if an upgrade drops this field, Kubernetes restores it from the older `serviceAccount`.
+      serviceAccountName: {{ empty $runsPods | ternary $role.serviceAccountName (include "retinue.executionAccount" $) | default "default" | quote }}
       {{- with $role.affinity }}
       affinity: {{ toJson . }}
       {{- end }}
