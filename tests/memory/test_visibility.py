@@ -108,6 +108,7 @@ async def test_another_tenants_ids_are_not_found(stack, tenant, memory):
     answer = pb.ResolveConflictRequest(id=conflict.id, resolution=values.RESOLUTION_KEEP_NEW)
     async with MemoryClient(stack, f"{tenant}-2") as other:
         for refused in (
+            other.api.GetItem(pb.GetItemRequest(id=item.id)),
             other.api.CorrectItem(pb.CorrectItemRequest(id=item.id, statement="Likes mud")),
             other.add_item(claim("Likes mud", related_item=item.id, bearing=values.BEARING_UPDATES)),
             other.api.ResolveConflict(answer),

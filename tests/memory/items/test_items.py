@@ -17,6 +17,34 @@ async def disputed(memory):
     return conflict
 
 
+async def test_an_item_comes_with_what_it_replaced_and_its_messages(memory):
+    await memory.tell("I drink tea every morning", claim(TEA, "drink"))
+    await memory.add_item(claim("Has a cat", "pet"))
+    cat, tea = await memory.items()
+    chain = [tea]
+    for statement in (COFFEE, "Drinks water"):
+        corrected = await memory.api.CorrectItem(pb.CorrectItemRequest(id=chain[-1].id, statement=statement))
+        chain.append(corrected.item)
+    await memory.api.CorrectItem(pb.CorrectItemRequest(id=cat.id, statement="Has a dog"))
+
+    first, second, last = [await memory.api.GetItem(pb.GetItemRequest(id=each.id)) for each in chain]
+    assert [statements(each.replaced) for each in (first, second, last)] == [[], [TEA], [COFFEE, TEA]]
+    assert first.segments[0].message.text == "I drink tea every morning"
+    assert last.item == chain[-1]
+    assert not last.segments
+
+
+async def test_an_item_is_not_found_for_another_user_or_if_it_is_private(memory):
+    anns = await memory.add_item(claim(TEA), user="ann")
+    tenants = await memory.add_item(claim("Has a cat"))
+    await memory.tell(COFFEE, claim(COFFEE), turn=audience(private=True))
+    (private,) = [each.item for each in await memory.export() if each.item.statement == COFFEE]
+    assert (await memory.api.GetItem(pb.GetItemRequest(id=anns.id))).user == "ann"
+    for item, user in ((anns, "bob"), (tenants, "ann"), (private, "")):
+        with pytest.raises(NotFound):
+            await memory.api.GetItem(pb.GetItemRequest(id=item.id, user=user))
+
+
 async def test_saying_the_same_again_strengthens_an_item_but_a_retry_or_a_reply_does_not(memory):
     fact = claim("The boiler is in the cellar.", kind="fact")
     _, sources = await memory.remember(audience(), "The boiler is in the cellar")

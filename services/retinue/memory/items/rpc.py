@@ -13,10 +13,13 @@ from retinue.memory.database import within_reach, write_transaction
 from retinue.memory.handlers import Handlers
 from retinue.memory.items import conflicts, revisions, store
 from retinue.memory.items.claims import Proposal
+from retinue.memory.messages import store as message_store
 from retinue.memory.messages.chunking import check_time
 from retinue.memory.visibility import main_scope, project_scopes
 from retinue.runtime.auth.caller import Caller
 from retinue.runtime.database.paging import page
+
+MAX_REPLACED, MAX_SOURCES = 100, 20
 
 
 class ItemHandlers(Handlers):
@@ -49,6 +52,18 @@ class ItemHandlers(Handlers):
             return pb.ListItemsResponse(
                 items=await store.with_sources(connection, rows), next_page_token=token
             )
+
+    async def GetItem(self, request: pb.GetItemRequest, caller: Caller) -> pb.GetItemResponse:
+        async with self.database.connection() as connection:
+            row = await revisions.get_public_item(connection, caller.tenant, request.user, request.id)
+            earlier = await store.replaced_by(connection, row, MAX_REPLACED)
+            item, *replaced = await store.with_sources(connection, [row, *earlier])
+            cited = await message_store.of_messages(
+                connection, caller.tenant, row.user, item.sources[-MAX_SOURCES:]
+            )
+        shown = [each for each in cited if each.part == 0 and each.scope == main_scope(row.user)]
+        segments = [message_store.segment_of(each, each.scope) for each in shown]
+        return pb.GetItemResponse(item=item, user=row.user, replaced=replaced, segments=segments)
 
     async def CorrectItem(self, request: pb.CorrectItemRequest, caller: Caller) -> pb.CorrectItemResponse:
         self.require_enabled()

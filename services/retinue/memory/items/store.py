@@ -83,6 +83,17 @@ async def find(tx: AsyncConnection, tenant: str, *conditions: ColumnElement[bool
     return (await tx.execute(query.order_by(items.c.entry.desc()))).all()
 
 
+async def replaced_by(tx: AsyncConnection, item: AnyRow, count: int) -> Sequence[AnyRow]:
+    """The newest items of its scope that `item` superseded, directly or through others."""
+    superseded = select(items.c.id).filter_by(
+        tenant=item.tenant, scope=item.scope, status=pb.ITEM_STATUS_SUPERSEDED
+    )
+    chain = superseded.where(items.c.superseded_by == item.id).cte(recursive=True)
+    chain = chain.union(superseded.where(items.c.superseded_by == chain.c.id))
+    query = owned_by(item.tenant, item.user).where(items.c.id.in_(select(chain.c.id)))
+    return (await tx.execute(query.order_by(items.c.entry.desc()).limit(count))).all()
+
+
 async def similar_items(tx: AsyncConnection, tenant: str, proposal: Proposal) -> Sequence[AnyRow]:
     keys = _keys(proposal.claim)
     alike = (items.c.statement_key == keys["statement_key"]) | (items.c.id == proposal.claim.related_item)

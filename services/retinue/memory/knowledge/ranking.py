@@ -73,8 +73,11 @@ class Ranking:
         ]
 
     def score(self, matches: Sequence[int], length: int, similarity: float | None) -> float:
+        return sum(self.signals(matches, length, similarity).values())
+
+    def signals(self, matches: Sequence[int], length: int, similarity: float | None) -> dict[str, float]:
         """`matches` are those of a passage's `length` terms that the query has too, with repeats."""
         saturation = K1 * (1 - B + B * length / self.mean_length)
         words = sum(self.weights[term] * n / (n + saturation) for term, n in Counter(matches).items())
         meaning = min(1, max(0, similarity or 0))
-        return (1 - self.meaning_share) * words + self.meaning_share * meaning
+        return {"words": (1 - self.meaning_share) * words, "meaning": self.meaning_share * meaning}

@@ -127,7 +127,8 @@ def _best_hits(rows: Sequence[AnyRow], ranking: Ranking, limit: int) -> list[Pas
         if len(hits) == limit or not score:
             break
         fields = {name: getattr(row, name) for name in ("collection", "document", "heading", "page", "text")}
-        hit = PassageHit(id=derived_id("psg_", *fields.values()), score=score, **fields)
+        signals = ranking.signals(row.matches, row.length, row.similarity)
+        hit = PassageHit(id=derived_id("psg_", *fields.values()), score=score, signals=signals, **fields)
         hits.setdefault(hit.id, hit)
     return list(hits.values())
 

@@ -30,6 +30,8 @@ class MessageHandlers(Handlers):
         if request.trusted_only:
             query = query.where(partitions.c.holds == PartitionKind.TRUSTED.value)
         async with self.database.connection() as connection:
-            rows, token = await page(connection, query, entries.c.id, request, newest_first=False)
+            rows, token = await page(
+                connection, query, entries.c.id, request, newest_first=request.newest_first
+            )
         found = [store.segment_of(row, row.scope) for row in rows]
         return pb.ListSegmentsResponse(segments=found, next_page_token=token)

@@ -2,14 +2,19 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
 from retinue.api.execution.v1.execution_pb2 import SurveyWorkspaceResponse
 from retinue.api.sessions.v1 import manifests_pb2 as pb
-from retinue.api.sessions.v1.journal_pb2 import TRUST_CLASS_GUARDIAN, TRUST_CLASS_UNKNOWN, TrustClass
+from retinue.api.sessions.v1.journal_pb2 import (
+    TRUST_CLASS_GUARDIAN,
+    TRUST_CLASS_UNKNOWN,
+    RecallReason,
+    TrustClass,
+)
 from retinue.core.journal.block_lists import ListedBlock
 from retinue.core.text import one_line, tagged
 from retinue.worker.context.estimates import text_tokens, tools_tokens
@@ -49,6 +54,8 @@ class Block:
     """The segments among them that it presents as not out of date."""
     is_old: bool = False
     """Whether a new version has replaced it or its turn is over, so that the next compaction removes it."""
+    found: Mapping[str, RecallReason] = field(default_factory=dict, compare=False)
+    """Why each of its passages was found. It goes into the manifest, and is not carried to later requests."""
 
     # Cached, because each step reads these for every block.
     @cached_property

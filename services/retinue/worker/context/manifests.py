@@ -58,6 +58,8 @@ def _entries(items: Iterable[Item], real: Callable[[int], int]) -> Iterator[pb.M
             entry.name = OLD_BLOCKS
         elif isinstance(first, Block):
             entry.name, entry.text_id, entry.first_seq = first.name, first.text_id, first.anchor
+            for marker, reason in first.found.items():
+                entry.found[marker].CopyFrom(reason)
         elif not isinstance(last, Block):
             entry.first_seq, entry.last_seq = first.seq, last.seq
         yield entry

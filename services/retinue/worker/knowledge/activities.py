@@ -57,7 +57,11 @@ async def unasked_passages(context: ContextRequest) -> list[Block]:
         return []
     shown = results.success(passages.render(hits, found.remarks))
     shown = await filter_result(turn, KNOWLEDGE_SEARCH.name, shown)
-    return [] if shown.is_error else [Block(passages.BLOCK, shown.output.value)]
+    return (
+        []
+        if shown.is_error
+        else [Block(passages.BLOCK, shown.output.value, found=passages.reasons_for(hits))]
+    )
 
 
 async def _may_search(turn: OpenTurn, query: str) -> bool:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from retinue.api.memory.v1.knowledge_pb2 import PassageHit
-from retinue.api.sessions.v1.journal_pb2 import Citation
+from retinue.api.sessions.v1.journal_pb2 import Citation, RecallReason
 from retinue.core.text import tagged
 from retinue.worker.context.estimates import MESSAGE_TOKENS, text_tokens
 from retinue.worker.context.policy import take_fitting
@@ -35,6 +35,10 @@ def fitting(hits: Iterable[PassageHit], tokens: int, remarks: Sequence[str] = ()
     """The best passages whose block takes at most `tokens`. None is cut."""
     room = tokens - MESSAGE_TOKENS - text_tokens(render([], remarks))
     return take_fitting(hits, room, lambda hit: text_tokens(f"\n{_passage(hit)}"))
+
+
+def reasons_for(hits: Iterable[PassageHit]) -> dict[str, RecallReason]:
+    return {_marker_of(hit): RecallReason(score=hit.score, signals=hit.signals) for hit in hits}
 
 
 def openings_in(texts: Iterable[str]) -> set[str]:
@@ -65,12 +69,16 @@ def _passage(hit: PassageHit) -> str:
     return tagged(
         "passage",
         hit.text,
-        marker=_marker(hashlib.sha256(hit.id.encode()).hexdigest()[:8]),
+        marker=_marker_of(hit),
         collection=hit.collection,
         document=hit.document,
         heading=hit.heading,
         page=str(hit.page or ""),
     )
+
+
+def _marker_of(hit: PassageHit) -> str:
+    return _marker(hashlib.sha256(hit.id.encode()).hexdigest()[:8])
 
 
 def _marker(passage_id: str) -> str:

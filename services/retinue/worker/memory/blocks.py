@@ -93,7 +93,13 @@ def fit_to_budget(
 
 def reason_for(hit: pb.Hit) -> RecallReason:
     strongest = sorted(hit.signals.items(), key=lambda signal: -abs(signal[1]))[:_SIGNALS_KEPT]
-    return RecallReason(score=hit.score, signals=dict(strongest), found_by=hit.found_by)
+    reason = RecallReason(score=hit.score, signals=dict(strongest), found_by=hit.found_by)
+    # Forgetting does not change journals, so they get only ids, and no name that a caller chose.
+    if _SESSION.fullmatch(hit.segment.conversation):
+        reason.session, reason.message_id = hit.segment.conversation, hit.segment.message.id
+    elif not hit.item.scope.startswith("private:"):
+        reason.item = hit.item.id
+    return reason
 
 
 def stale_among(blocks: Iterable[Block], checked: CheckRecalledResponse) -> list[Block]:

@@ -27,13 +27,15 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from retinue.api.common.v1 import auth_pb2 as retinue_dot_api_dot_common_dot_v1_dot_auth__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%retinue/api/memory/v1/knowledge.proto\x12\x15retinue.api.memory.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a retinue/api/common/v1/auth.proto\"\x8f\x01\n\nCollection\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x19\n\x11installation_wide\x18\x02 \x01(\x08\x12\x11\n\tdocuments\x18\x03 \x01(\x05\x12\x10\n\x08passages\x18\x04 \x01(\x05\x12\x19\n\x11pending_documents\x18\x05 \x01(\x05\x12\x18\n\x10\x66\x61iled_documents\x18\x06 \x01(\x05\"\xe7\x01\n\x08\x44ocument\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\x03\x12\x0e\n\x06source\x18\x04 \x01(\t\x12\x33\n\x05state\x18\x05 \x01(\x0e\x32$.retinue.api.memory.v1.DocumentState\x12\r\n\x05\x65rror\x18\x06 \x01(\t\x12\x10\n\x08passages\x18\x07 \x01(\x05\x12\x18\n\x10indexed_passages\x18\x08 \x01(\x05\x12/\n\x0b\x63reate_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"z\n\nPassageHit\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\ncollection\x18\x02 \x01(\t\x12\x10\n\x08\x64ocument\x18\x03 \x01(\t\x12\x0f\n\x07heading\x18\x04 \x01(\t\x12\x0c\n\x04page\x18\x05 \x01(\x05\x12\x0c\n\x04text\x18\x06 \x01(\t\x12\r\n\x05score\x18\x07 \x01(\x01\"\x8c\x02\n\x12PutDocumentRequest\x12?\n\ncollection\x18\x01 \x01(\tB+\xbaH(r&2$^([A-Za-z0-9][A-Za-z0-9._-]{0,63})?$\x12\x19\n\x11installation_wide\x18\x02 \x01(\x08\x12*\n\x04name\x18\x03 \x01(\tB\x1c\xbaH\x19r\x17\x32\x15^[^[:cntrl:]]{0,500}$\x12$\n\x06source\x18\x04 \x01(\tB\x14\xbaH\x11r\x0f\x18\x80 2\n^[^\\x00]*$\x12\x39\n\x10unchanged_digest\x18\x05 \x01(\tB\x1f\xbaH\x1cr\x1a\x32\x18^(sha256:[0-9a-f]{64})?$\x12\r\n\x05\x63hunk\x18\x06 \x01(\x0c\"[\n\x13PutDocumentResponse\x12\x31\n\x08\x64ocument\x18\x01 \x01(\x0b\x32\x1f.retinue.api.memory.v1.Document\x12\x11\n\tunchanged\x18\x02 \x01(\x08\"\x99\x01\n\x12GetDocumentRequest\x12<\n\ncollection\x18\x01 \x01(\tB(\xbaH%r#2!^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$\x12\x19\n\x11installation_wide\x18\x02 \x01(\x08\x12*\n\x04name\x18\x03 \x01(\tB\x1c\xbaH\x19r\x17\x32\x15^[^[:cntrl:]]{1,500}$\"Z\n\x13GetDocumentResponse\x12\x31\n\x08\x64ocument\x18\x01 \x01(\x0b\x32\x1f.retinue.api.memory.v1.Document\x12\x10\n\x08\x64\x65graded\x18\x02 \x03(\t\"\xa2\x01\n\x14ListDocumentsRequest\x12<\n\ncollection\x18\x01 \x01(\tB(\xbaH%r#2!^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$\x12\x19\n\x11installation_wide\x18\x02 \x01(\x08\x12\x1d\n\tpage_size\x18\x03 \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\xe8\x07(\x00\x12\x12\n\npage_token\x18\x04 \x01(\t\"\x7f\n\x15ListDocumentsResponse\x12\x32\n\tdocuments\x18\x01 \x03(\x0b\x32\x1f.retinue.api.memory.v1.Document\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x19\n\x11installation_wide\x18\x03 \x01(\x08\"\xa8\x01\n\x16RemoveDocumentsRequest\x12<\n\ncollection\x18\x01 \x01(\tB(\xbaH%r#2!^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$\x12\x19\n\x11installation_wide\x18\x02 \x01(\x08\x12\x35\n\x05names\x18\x03 \x03(\tB&\xbaH#\x92\x01 \x08\x01\x10\xe8\x07\"\x19r\x17\x32\x15^[^[:cntrl:]]{1,500}$\"\x19\n\x17RemoveDocumentsResponse\"K\n\x16ListCollectionsRequest\x12\x1d\n\tpage_size\x18\x01 \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\xe8\x07(\x00\x12\x12\n\npage_token\x18\x02 \x01(\t\"j\n\x17ListCollectionsResponse\x12\x36\n\x0b\x63ollections\x18\x01 \x03(\x0b\x32!.retinue.api.memory.v1.Collection\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"r\n\x17RemoveCollectionRequest\x12<\n\ncollection\x18\x01 \x01(\tB(\xbaH%r#2!^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$\x12\x19\n\x11installation_wide\x18\x02 \x01(\x08\"\x1a\n\x18RemoveCollectionResponse\"\xa4\x01\n\x16SearchKnowledgeRequest\x12\x46\n\x0b\x63ollections\x18\x01 \x03(\tB1\xbaH.\x92\x01+\x08\x01\x10 \"%r#2!^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$\x12\r\n\x05query\x18\x02 \x01(\t\x12\x18\n\x05limit\x18\x03 \x01(\x05\x42\t\xbaH\x06\x1a\x04\x18\x64(\x00\x12\x19\n\x11installation_wide\x18\x04 \x01(\x08\"y\n\x17SearchKnowledgeResponse\x12/\n\x04hits\x18\x01 \x03(\x0b\x32!.retinue.api.memory.v1.PassageHit\x12\x10\n\x08\x64\x65graded\x18\x02 \x03(\t\x12\x1b\n\x13missing_collections\x18\x03 \x03(\t\"/\n\x16IndexCollectionRequest\x12\x15\n\rcollection_id\x18\x01 \x01(\x03\"-\n\x17IndexCollectionResponse\x12\x12\n\nfound_work\x18\x01 \x01(\x08*\x9c\x01\n\rDocumentState\x12\x1e\n\x1a\x44OCUMENT_STATE_UNSPECIFIED\x10\x00\x12\x19\n\x15\x44OCUMENT_STATE_QUEUED\x10\x01\x12\x1b\n\x17\x44OCUMENT_STATE_INDEXING\x10\x02\x12\x18\n\x14\x44OCUMENT_STATE_READY\x10\x03\x12\x19\n\x15\x44OCUMENT_STATE_FAILED\x10\x04\x32\x95\x08\n\x10KnowledgeService\x12x\n\x0bPutDocument\x12).retinue.api.memory.v1.PutDocumentRequest\x1a*.retinue.api.memory.v1.PutDocumentResponse\"\x10\x8a\xb2\x19\x0cmemory.write(\x01\x12u\n\x0bGetDocument\x12).retinue.api.memory.v1.GetDocumentRequest\x1a*.retinue.api.memory.v1.GetDocumentResponse\"\x0f\x8a\xb2\x19\x0bmemory.read\x12{\n\rListDocuments\x12+.retinue.api.memory.v1.ListDocumentsRequest\x1a,.retinue.api.memory.v1.ListDocumentsResponse\"\x0f\x8a\xb2\x19\x0bmemory.read\x12\x82\x01\n\x0fRemoveDocuments\x12-.retinue.api.memory.v1.RemoveDocumentsRequest\x1a..retinue.api.memory.v1.RemoveDocumentsResponse\"\x10\x8a\xb2\x19\x0cmemory.write\x12\x81\x01\n\x0fListCollections\x12-.retinue.api.memory.v1.ListCollectionsRequest\x1a..retinue.api.memory.v1.ListCollectionsResponse\"\x0f\x8a\xb2\x19\x0bmemory.read\x12\x85\x01\n\x10RemoveCollection\x12..retinue.api.memory.v1.RemoveCollectionRequest\x1a/.retinue.api.memory.v1.RemoveCollectionResponse\"\x10\x8a\xb2\x19\x0cmemory.write\x12\x81\x01\n\x0fSearchKnowledge\x12-.retinue.api.memory.v1.SearchKnowledgeRequest\x1a..retinue.api.memory.v1.SearchKnowledgeResponse\"\x0f\x8a\xb2\x19\x0bmemory.read\x12~\n\x0fIndexCollection\x12-.retinue.api.memory.v1.IndexCollectionRequest\x1a..retinue.api.memory.v1.IndexCollectionResponse\"\x0c\x8a\xb2\x19\x08internalb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%retinue/api/memory/v1/knowledge.proto\x12\x15retinue.api.memory.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a retinue/api/common/v1/auth.proto\"\x8f\x01\n\nCollection\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x19\n\x11installation_wide\x18\x02 \x01(\x08\x12\x11\n\tdocuments\x18\x03 \x01(\x05\x12\x10\n\x08passages\x18\x04 \x01(\x05\x12\x19\n\x11pending_documents\x18\x05 \x01(\x05\x12\x18\n\x10\x66\x61iled_documents\x18\x06 \x01(\x05\"\xe7\x01\n\x08\x44ocument\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\x03\x12\x0e\n\x06source\x18\x04 \x01(\t\x12\x33\n\x05state\x18\x05 \x01(\x0e\x32$.retinue.api.memory.v1.DocumentState\x12\r\n\x05\x65rror\x18\x06 \x01(\t\x12\x10\n\x08passages\x18\x07 \x01(\x05\x12\x18\n\x10indexed_passages\x18\x08 \x01(\x05\x12/\n\x0b\x63reate_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xeb\x01\n\nPassageHit\x12\n\n\x02id\x18\x01 \x01(\t\x12\x12\n\ncollection\x18\x02 \x01(\t\x12\x10\n\x08\x64ocument\x18\x03 \x01(\t\x12\x0f\n\x07heading\x18\x04 \x01(\t\x12\x0c\n\x04page\x18\x05 \x01(\x05\x12\x0c\n\x04text\x18\x06 \x01(\t\x12\r\n\x05score\x18\x07 \x01(\x01\x12?\n\x07signals\x18\x08 \x03(\x0b\x32..retinue.api.memory.v1.PassageHit.SignalsEntry\x1a.\n\x0cSignalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\x8c\x02\n\x12PutDocumentRequest\x12?\n\ncollection\x18\x01 \x01(\tB+\xbaH(r&2$^([A-Za-z0-9][A-Za-z0-9._-]{0,63})?$\x12\x19\n\x11installation_wide\x18\x02 \x01(\x08\x12*\n\x04name\x18\x03 \x01(\tB\x1c\xbaH\x19r\x17\x32\x15^[^[:cntrl:]]{0,500}$\x12$\n\x06source\x18\x04 \x01(\tB\x14\xbaH\x11r\x0f\x18\x80 2\n^[^\\x00]*$\x12\x39\n\x10unchanged_digest\x18\x05 \x01(\tB\x1f\xbaH\x1cr\x1a\x32\x18^(sha256:[0-9a-f]{64})?$\x12\r\n\x05\x63hunk\x18\x06 \x01(\x0c\"[\n\x13PutDocumentResponse\x12\x31\n\x08\x64ocument\x18\x01 \x01(\x0b\x32\x1f.retinue.api.memory.v1.Document\x12\x11\n\tunchanged\x18\x02 \x01(\x08\"\x99\x01\n\x12GetDocumentRequest\x12<\n\ncollection\x18\x01 \x01(\tB(\xbaH%r#2!^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$\x12\x19\n\x11installation_wide\x18\x02 \x01(\x08\x12*\n\x04name\x18\x03 \x01(\tB\x1c\xbaH\x19r\x17\x32\x15^[^[:cntrl:]]{1,500}$\"Z\n\x13GetDocumentResponse\x12\x31\n\x08\x64ocument\x18\x01 \x01(\x0b\x32\x1f.retinue.api.memory.v1.Document\x12\x10\n\x08\x64\x65graded\x18\x02 \x03(\t\"\xa2\x01\n\x14ListDocumentsRequest\x12<\n\ncollection\x18\x01 \x01(\tB(\xbaH%r#2!^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$\x12\x19\n\x11installation_wide\x18\x02 \x01(\x08\x12\x1d\n\tpage_size\x18\x03 \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\xe8\x07(\x00\x12\x12\n\npage_token\x18\x04 \x01(\t\"\x7f\n\x15ListDocumentsResponse\x12\x32\n\tdocuments\x18\x01 \x03(\x0b\x32\x1f.retinue.api.memory.v1.Document\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x19\n\x11installation_wide\x18\x03 \x01(\x08\"\xa8\x01\n\x16RemoveDocumentsRequest\x12<\n\ncollection\x18\x01 \x01(\tB(\xbaH%r#2!^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$\x12\x19\n\x11installation_wide\x18\x02 \x01(\x08\x12\x35\n\x05names\x18\x03 \x03(\tB&\xbaH#\x92\x01 \x08\x01\x10\xe8\x07\"\x19r\x17\x32\x15^[^[:cntrl:]]{1,500}$\"\x19\n\x17RemoveDocumentsResponse\"K\n\x16ListCollectionsRequest\x12\x1d\n\tpage_size\x18\x01 \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\xe8\x07(\x00\x12\x12\n\npage_token\x18\x02 \x01(\t\"j\n\x17ListCollectionsResponse\x12\x36\n\x0b\x63ollections\x18\x01 \x03(\x0b\x32!.retinue.api.memory.v1.Collection\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"r\n\x17RemoveCollectionRequest\x12<\n\ncollection\x18\x01 \x01(\tB(\xbaH%r#2!^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$\x12\x19\n\x11installation_wide\x18\x02 \x01(\x08\"\x1a\n\x18RemoveCollectionResponse\"\xa4\x01\n\x16SearchKnowledgeRequest\x12\x46\n\x0b\x63ollections\x18\x01 \x03(\tB1\xbaH.\x92\x01+\x08\x01\x10 \"%r#2!^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$\x12\r\n\x05query\x18\x02 \x01(\t\x12\x18\n\x05limit\x18\x03 \x01(\x05\x42\t\xbaH\x06\x1a\x04\x18\x64(\x00\x12\x19\n\x11installation_wide\x18\x04 \x01(\x08\"y\n\x17SearchKnowledgeResponse\x12/\n\x04hits\x18\x01 \x03(\x0b\x32!.retinue.api.memory.v1.PassageHit\x12\x10\n\x08\x64\x65graded\x18\x02 \x03(\t\x12\x1b\n\x13missing_collections\x18\x03 \x03(\t\"/\n\x16IndexCollectionRequest\x12\x15\n\rcollection_id\x18\x01 \x01(\x03\"-\n\x17IndexCollectionResponse\x12\x12\n\nfound_work\x18\x01 \x01(\x08*\x9c\x01\n\rDocumentState\x12\x1e\n\x1a\x44OCUMENT_STATE_UNSPECIFIED\x10\x00\x12\x19\n\x15\x44OCUMENT_STATE_QUEUED\x10\x01\x12\x1b\n\x17\x44OCUMENT_STATE_INDEXING\x10\x02\x12\x18\n\x14\x44OCUMENT_STATE_READY\x10\x03\x12\x19\n\x15\x44OCUMENT_STATE_FAILED\x10\x04\x32\x95\x08\n\x10KnowledgeService\x12x\n\x0bPutDocument\x12).retinue.api.memory.v1.PutDocumentRequest\x1a*.retinue.api.memory.v1.PutDocumentResponse\"\x10\x8a\xb2\x19\x0cmemory.write(\x01\x12u\n\x0bGetDocument\x12).retinue.api.memory.v1.GetDocumentRequest\x1a*.retinue.api.memory.v1.GetDocumentResponse\"\x0f\x8a\xb2\x19\x0bmemory.read\x12{\n\rListDocuments\x12+.retinue.api.memory.v1.ListDocumentsRequest\x1a,.retinue.api.memory.v1.ListDocumentsResponse\"\x0f\x8a\xb2\x19\x0bmemory.read\x12\x82\x01\n\x0fRemoveDocuments\x12-.retinue.api.memory.v1.RemoveDocumentsRequest\x1a..retinue.api.memory.v1.RemoveDocumentsResponse\"\x10\x8a\xb2\x19\x0cmemory.write\x12\x81\x01\n\x0fListCollections\x12-.retinue.api.memory.v1.ListCollectionsRequest\x1a..retinue.api.memory.v1.ListCollectionsResponse\"\x0f\x8a\xb2\x19\x0bmemory.read\x12\x85\x01\n\x10RemoveCollection\x12..retinue.api.memory.v1.RemoveCollectionRequest\x1a/.retinue.api.memory.v1.RemoveCollectionResponse\"\x10\x8a\xb2\x19\x0cmemory.write\x12\x81\x01\n\x0fSearchKnowledge\x12-.retinue.api.memory.v1.SearchKnowledgeRequest\x1a..retinue.api.memory.v1.SearchKnowledgeResponse\"\x0f\x8a\xb2\x19\x0bmemory.read\x12~\n\x0fIndexCollection\x12-.retinue.api.memory.v1.IndexCollectionRequest\x1a..retinue.api.memory.v1.IndexCollectionResponse\"\x0c\x8a\xb2\x19\x08internalb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'retinue.api.memory.v1.knowledge_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_PASSAGEHIT_SIGNALSENTRY']._loaded_options = None
+  _globals['_PASSAGEHIT_SIGNALSENTRY']._serialized_options = b'8\001'
   _globals['_PUTDOCUMENTREQUEST'].fields_by_name['collection']._loaded_options = None
   _globals['_PUTDOCUMENTREQUEST'].fields_by_name['collection']._serialized_options = b'\272H(r&2$^([A-Za-z0-9][A-Za-z0-9._-]{0,63})?$'
   _globals['_PUTDOCUMENTREQUEST'].fields_by_name['name']._loaded_options = None
@@ -78,46 +80,48 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_KNOWLEDGESERVICE'].methods_by_name['SearchKnowledge']._serialized_options = b'\212\262\031\013memory.read'
   _globals['_KNOWLEDGESERVICE'].methods_by_name['IndexCollection']._loaded_options = None
   _globals['_KNOWLEDGESERVICE'].methods_by_name['IndexCollection']._serialized_options = b'\212\262\031\010internal'
-  _globals['_DOCUMENTSTATE']._serialized_start=2484
-  _globals['_DOCUMENTSTATE']._serialized_end=2640
+  _globals['_DOCUMENTSTATE']._serialized_start=2598
+  _globals['_DOCUMENTSTATE']._serialized_end=2754
   _globals['_COLLECTION']._serialized_start=161
   _globals['_COLLECTION']._serialized_end=304
   _globals['_DOCUMENT']._serialized_start=307
   _globals['_DOCUMENT']._serialized_end=538
-  _globals['_PASSAGEHIT']._serialized_start=540
-  _globals['_PASSAGEHIT']._serialized_end=662
-  _globals['_PUTDOCUMENTREQUEST']._serialized_start=665
-  _globals['_PUTDOCUMENTREQUEST']._serialized_end=933
-  _globals['_PUTDOCUMENTRESPONSE']._serialized_start=935
-  _globals['_PUTDOCUMENTRESPONSE']._serialized_end=1026
-  _globals['_GETDOCUMENTREQUEST']._serialized_start=1029
-  _globals['_GETDOCUMENTREQUEST']._serialized_end=1182
-  _globals['_GETDOCUMENTRESPONSE']._serialized_start=1184
-  _globals['_GETDOCUMENTRESPONSE']._serialized_end=1274
-  _globals['_LISTDOCUMENTSREQUEST']._serialized_start=1277
-  _globals['_LISTDOCUMENTSREQUEST']._serialized_end=1439
-  _globals['_LISTDOCUMENTSRESPONSE']._serialized_start=1441
-  _globals['_LISTDOCUMENTSRESPONSE']._serialized_end=1568
-  _globals['_REMOVEDOCUMENTSREQUEST']._serialized_start=1571
-  _globals['_REMOVEDOCUMENTSREQUEST']._serialized_end=1739
-  _globals['_REMOVEDOCUMENTSRESPONSE']._serialized_start=1741
-  _globals['_REMOVEDOCUMENTSRESPONSE']._serialized_end=1766
-  _globals['_LISTCOLLECTIONSREQUEST']._serialized_start=1768
-  _globals['_LISTCOLLECTIONSREQUEST']._serialized_end=1843
-  _globals['_LISTCOLLECTIONSRESPONSE']._serialized_start=1845
-  _globals['_LISTCOLLECTIONSRESPONSE']._serialized_end=1951
-  _globals['_REMOVECOLLECTIONREQUEST']._serialized_start=1953
-  _globals['_REMOVECOLLECTIONREQUEST']._serialized_end=2067
-  _globals['_REMOVECOLLECTIONRESPONSE']._serialized_start=2069
-  _globals['_REMOVECOLLECTIONRESPONSE']._serialized_end=2095
-  _globals['_SEARCHKNOWLEDGEREQUEST']._serialized_start=2098
-  _globals['_SEARCHKNOWLEDGEREQUEST']._serialized_end=2262
-  _globals['_SEARCHKNOWLEDGERESPONSE']._serialized_start=2264
-  _globals['_SEARCHKNOWLEDGERESPONSE']._serialized_end=2385
-  _globals['_INDEXCOLLECTIONREQUEST']._serialized_start=2387
-  _globals['_INDEXCOLLECTIONREQUEST']._serialized_end=2434
-  _globals['_INDEXCOLLECTIONRESPONSE']._serialized_start=2436
-  _globals['_INDEXCOLLECTIONRESPONSE']._serialized_end=2481
-  _globals['_KNOWLEDGESERVICE']._serialized_start=2643
-  _globals['_KNOWLEDGESERVICE']._serialized_end=3688
+  _globals['_PASSAGEHIT']._serialized_start=541
+  _globals['_PASSAGEHIT']._serialized_end=776
+  _globals['_PASSAGEHIT_SIGNALSENTRY']._serialized_start=730
+  _globals['_PASSAGEHIT_SIGNALSENTRY']._serialized_end=776
+  _globals['_PUTDOCUMENTREQUEST']._serialized_start=779
+  _globals['_PUTDOCUMENTREQUEST']._serialized_end=1047
+  _globals['_PUTDOCUMENTRESPONSE']._serialized_start=1049
+  _globals['_PUTDOCUMENTRESPONSE']._serialized_end=1140
+  _globals['_GETDOCUMENTREQUEST']._serialized_start=1143
+  _globals['_GETDOCUMENTREQUEST']._serialized_end=1296
+  _globals['_GETDOCUMENTRESPONSE']._serialized_start=1298
+  _globals['_GETDOCUMENTRESPONSE']._serialized_end=1388
+  _globals['_LISTDOCUMENTSREQUEST']._serialized_start=1391
+  _globals['_LISTDOCUMENTSREQUEST']._serialized_end=1553
+  _globals['_LISTDOCUMENTSRESPONSE']._serialized_start=1555
+  _globals['_LISTDOCUMENTSRESPONSE']._serialized_end=1682
+  _globals['_REMOVEDOCUMENTSREQUEST']._serialized_start=1685
+  _globals['_REMOVEDOCUMENTSREQUEST']._serialized_end=1853
+  _globals['_REMOVEDOCUMENTSRESPONSE']._serialized_start=1855
+  _globals['_REMOVEDOCUMENTSRESPONSE']._serialized_end=1880
+  _globals['_LISTCOLLECTIONSREQUEST']._serialized_start=1882
+  _globals['_LISTCOLLECTIONSREQUEST']._serialized_end=1957
+  _globals['_LISTCOLLECTIONSRESPONSE']._serialized_start=1959
+  _globals['_LISTCOLLECTIONSRESPONSE']._serialized_end=2065
+  _globals['_REMOVECOLLECTIONREQUEST']._serialized_start=2067
+  _globals['_REMOVECOLLECTIONREQUEST']._serialized_end=2181
+  _globals['_REMOVECOLLECTIONRESPONSE']._serialized_start=2183
+  _globals['_REMOVECOLLECTIONRESPONSE']._serialized_end=2209
+  _globals['_SEARCHKNOWLEDGEREQUEST']._serialized_start=2212
+  _globals['_SEARCHKNOWLEDGEREQUEST']._serialized_end=2376
+  _globals['_SEARCHKNOWLEDGERESPONSE']._serialized_start=2378
+  _globals['_SEARCHKNOWLEDGERESPONSE']._serialized_end=2499
+  _globals['_INDEXCOLLECTIONREQUEST']._serialized_start=2501
+  _globals['_INDEXCOLLECTIONREQUEST']._serialized_end=2548
+  _globals['_INDEXCOLLECTIONRESPONSE']._serialized_start=2550
+  _globals['_INDEXCOLLECTIONRESPONSE']._serialized_end=2595
+  _globals['_KNOWLEDGESERVICE']._serialized_start=2757
+  _globals['_KNOWLEDGESERVICE']._serialized_end=3802
 # @@protoc_insertion_point(module_scope)

@@ -60,6 +60,11 @@ class MemoryServiceStub(object):
                 request_serializer=retinue_dot_api_dot_memory_dot_v1_dot_memory__pb2.ListItemsRequest.SerializeToString,
                 response_deserializer=retinue_dot_api_dot_memory_dot_v1_dot_memory__pb2.ListItemsResponse.FromString,
                 _registered_method=True)
+        self.GetItem = channel.unary_unary(
+                '/retinue.api.memory.v1.MemoryService/GetItem',
+                request_serializer=retinue_dot_api_dot_memory_dot_v1_dot_memory__pb2.GetItemRequest.SerializeToString,
+                response_deserializer=retinue_dot_api_dot_memory_dot_v1_dot_memory__pb2.GetItemResponse.FromString,
+                _registered_method=True)
         self.CorrectItem = channel.unary_unary(
                 '/retinue.api.memory.v1.MemoryService/CorrectItem',
                 request_serializer=retinue_dot_api_dot_memory_dot_v1_dot_memory__pb2.CorrectItemRequest.SerializeToString,
@@ -117,7 +122,7 @@ class MemoryServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ListSegments(self, request, context):
-        """Lists segments in the order in which they were added.
+        """Lists segments in the order in which they were added, or the reverse.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -132,6 +137,13 @@ class MemoryServiceServicer(object):
 
     def ListItems(self, request, context):
         """Lists items, newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetItem(self, request, context):
+        """Returns an item with the items that it replaced and the messages that it came from.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -213,6 +225,11 @@ def add_MemoryServiceServicer_to_server(servicer, server):
                     servicer.ListItems,
                     request_deserializer=retinue_dot_api_dot_memory_dot_v1_dot_memory__pb2.ListItemsRequest.FromString,
                     response_serializer=retinue_dot_api_dot_memory_dot_v1_dot_memory__pb2.ListItemsResponse.SerializeToString,
+            ),
+            'GetItem': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetItem,
+                    request_deserializer=retinue_dot_api_dot_memory_dot_v1_dot_memory__pb2.GetItemRequest.FromString,
+                    response_serializer=retinue_dot_api_dot_memory_dot_v1_dot_memory__pb2.GetItemResponse.SerializeToString,
             ),
             'CorrectItem': grpc.unary_unary_rpc_method_handler(
                     servicer.CorrectItem,
@@ -386,6 +403,33 @@ class MemoryService(object):
             '/retinue.api.memory.v1.MemoryService/ListItems',
             retinue_dot_api_dot_memory_dot_v1_dot_memory__pb2.ListItemsRequest.SerializeToString,
             retinue_dot_api_dot_memory_dot_v1_dot_memory__pb2.ListItemsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetItem(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/retinue.api.memory.v1.MemoryService/GetItem',
+            retinue_dot_api_dot_memory_dot_v1_dot_memory__pb2.GetItemRequest.SerializeToString,
+            retinue_dot_api_dot_memory_dot_v1_dot_memory__pb2.GetItemResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -40,11 +40,13 @@ class MemoryServiceStub:
     SearchMemory: _grpc.UnaryUnaryMultiCallable[_memory_pb2.SearchMemoryRequest, _memory_pb2.SearchMemoryResponse]
     """Finds messages and items."""
     ListSegments: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ListSegmentsRequest, _memory_pb2.ListSegmentsResponse]
-    """Lists segments in the order in which they were added."""
+    """Lists segments in the order in which they were added, or the reverse."""
     AddItem: _grpc.UnaryUnaryMultiCallable[_memory_pb2.AddItemRequest, _memory_pb2.AddItemResponse]
     """Adds a confirmed item, which is compared with those already there like any other."""
     ListItems: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ListItemsRequest, _memory_pb2.ListItemsResponse]
     """Lists items, newest first."""
+    GetItem: _grpc.UnaryUnaryMultiCallable[_memory_pb2.GetItemRequest, _memory_pb2.GetItemResponse]
+    """Returns an item with the items that it replaced and the messages that it came from."""
     CorrectItem: _grpc.UnaryUnaryMultiCallable[_memory_pb2.CorrectItemRequest, _memory_pb2.CorrectItemResponse]
     """Supersedes an item with a confirmed statement."""
     ListConflicts: _grpc.UnaryUnaryMultiCallable[_memory_pb2.ListConflictsRequest, _memory_pb2.ListConflictsResponse]
@@ -72,11 +74,13 @@ class MemoryServiceAsyncStub(MemoryServiceStub):
     SearchMemory: _aio.UnaryUnaryMultiCallable[_memory_pb2.SearchMemoryRequest, _memory_pb2.SearchMemoryResponse]  # type: ignore[assignment]
     """Finds messages and items."""
     ListSegments: _aio.UnaryUnaryMultiCallable[_memory_pb2.ListSegmentsRequest, _memory_pb2.ListSegmentsResponse]  # type: ignore[assignment]
-    """Lists segments in the order in which they were added."""
+    """Lists segments in the order in which they were added, or the reverse."""
     AddItem: _aio.UnaryUnaryMultiCallable[_memory_pb2.AddItemRequest, _memory_pb2.AddItemResponse]  # type: ignore[assignment]
     """Adds a confirmed item, which is compared with those already there like any other."""
     ListItems: _aio.UnaryUnaryMultiCallable[_memory_pb2.ListItemsRequest, _memory_pb2.ListItemsResponse]  # type: ignore[assignment]
     """Lists items, newest first."""
+    GetItem: _aio.UnaryUnaryMultiCallable[_memory_pb2.GetItemRequest, _memory_pb2.GetItemResponse]  # type: ignore[assignment]
+    """Returns an item with the items that it replaced and the messages that it came from."""
     CorrectItem: _aio.UnaryUnaryMultiCallable[_memory_pb2.CorrectItemRequest, _memory_pb2.CorrectItemResponse]  # type: ignore[assignment]
     """Supersedes an item with a confirmed statement."""
     ListConflicts: _aio.UnaryUnaryMultiCallable[_memory_pb2.ListConflictsRequest, _memory_pb2.ListConflictsResponse]  # type: ignore[assignment]
@@ -119,7 +123,7 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _memory_pb2.ListSegmentsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_memory_pb2.ListSegmentsResponse, _abc.Awaitable[_memory_pb2.ListSegmentsResponse]]:
-        """Lists segments in the order in which they were added."""
+        """Lists segments in the order in which they were added, or the reverse."""
 
     @_abc_1.abstractmethod
     def AddItem(
@@ -136,6 +140,14 @@ class MemoryServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_memory_pb2.ListItemsResponse, _abc.Awaitable[_memory_pb2.ListItemsResponse]]:
         """Lists items, newest first."""
+
+    @_abc_1.abstractmethod
+    def GetItem(
+        self,
+        request: _memory_pb2.GetItemRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_memory_pb2.GetItemResponse, _abc.Awaitable[_memory_pb2.GetItemResponse]]:
+        """Returns an item with the items that it replaced and the messages that it came from."""
 
     @_abc_1.abstractmethod
     def CorrectItem(

@@ -934,7 +934,7 @@ Global___MemoryRecalled: _TypeAlias = MemoryRecalled  # noqa: Y015
 
 @_typing.final
 class RecallReason(_message.Message):
-    """Why memory offered one hit."""
+    """Why a search of memory or of collections offered one hit."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -961,8 +961,17 @@ class RecallReason(_message.Message):
     SCORE_FIELD_NUMBER: _builtins.int
     SIGNALS_FIELD_NUMBER: _builtins.int
     FOUND_BY_FIELD_NUMBER: _builtins.int
+    ITEM_FIELD_NUMBER: _builtins.int
+    SESSION_FIELD_NUMBER: _builtins.int
+    MESSAGE_ID_FIELD_NUMBER: _builtins.int
     score: _builtins.float
     """Higher is better. Scores compare within one recall only."""
+    item: _builtins.str
+    """If the hit is an item that is not private: its id."""
+    session: _builtins.str
+    """If the hit is a message of a session: that session's id."""
+    message_id: _builtins.str
+    """With `session`: the message's id in memory, which is its record's sequence number."""
     @_builtins.property
     def signals(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """What each signal added to the score, for the five that weighed most."""
@@ -977,10 +986,13 @@ class RecallReason(_message.Message):
         score: _builtins.float = ...,
         signals: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         found_by: _abc.Iterable[_builtins.str] | None = ...,
+        item: _builtins.str = ...,
+        session: _builtins.str = ...,
+        message_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["found_by", b"found_by", "score", b"score", "signals", b"signals"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["found_by", b"found_by", "item", b"item", "message_id", b"message_id", "score", b"score", "session", b"session", "signals", b"signals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

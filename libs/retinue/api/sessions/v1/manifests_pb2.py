@@ -28,13 +28,15 @@ from retinue.api.sessions.v1 import agents_pb2 as retinue_dot_api_dot_sessions_d
 from retinue.api.sessions.v1 import journal_pb2 as retinue_dot_api_dot_sessions_dot_v1_dot_journal__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'retinue/api/sessions/v1/manifests.proto\x12\x17retinue.api.sessions.v1\x1a\x1b\x62uf/validate/validate.proto\x1a retinue/api/common/v1/auth.proto\x1a$retinue/api/sessions/v1/agents.proto\x1a%retinue/api/sessions/v1/journal.proto\"\xe7\x01\n\rManifestEntry\x12/\n\x06origin\x18\x01 \x01(\x0e\x32\x1f.retinue.api.sessions.v1.Origin\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07text_id\x18\x03 \x01(\t\x12\x11\n\tfirst_seq\x18\x04 \x01(\x03\x12\x10\n\x08last_seq\x18\x05 \x01(\x03\x12\r\n\x05\x63ount\x18\x06 \x01(\x05\x12\x0e\n\x06tokens\x18\x07 \x01(\x03\x12\x32\n\x05trust\x18\x08 \x01(\x0e\x32#.retinue.api.sessions.v1.TrustClass\x12\x0e\n\x06reason\x18\t \x01(\t\"\xfb\x04\n\x08Manifest\x12\x0f\n\x07version\x18\x01 \x01(\x05\x12\x0c\n\x04turn\x18\x02 \x01(\x05\x12\x0c\n\x04step\x18\x03 \x01(\x05\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\x05\x12\r\n\x05model\x18\x05 \x01(\t\x12\x0e\n\x06preset\x18\x06 \x01(\t\x12>\n\x0emodel_settings\x18\x07 \x01(\x0b\x32&.retinue.api.sessions.v1.ModelSettings\x12\x13\n\x0boutput_room\x18\x08 \x01(\x03\x12\x14\n\x0climit_tokens\x18\t \x01(\x03\x12\x0e\n\x06policy\x18\n \x01(\t\x12\x37\n\x07\x65ntries\x18\x0b \x03(\x0b\x32&.retinue.api.sessions.v1.ManifestEntry\x12\x38\n\x08left_out\x18\x0c \x03(\x0b\x32&.retinue.api.sessions.v1.ManifestEntry\x12\x1b\n\x13results_cut_through\x18\r \x01(\x03\x12\x1d\n\x15\x63ut_result_characters\x18\x0e \x01(\x05\x12\x1d\n\x15media_stubbed_through\x18\x0f \x01(\x03\x12\x16\n\x0erequest_digest\x18\x10 \x01(\t\x12\x10\n\x08uncached\x18\x11 \x01(\x08\x12\x13\n\x0bwire_format\x18\x12 \x01(\t\x12\x13\n\x0b\x62lock_lists\x18\x13 \x03(\t\x12\r\n\x05\x61gent\x18\x14 \x01(\t\x12\x10\n\x08head_seq\x18\x15 \x01(\x03\x12\x1a\n\x12refused_media_seqs\x18\x16 \x03(\x03\x12 \n\x18thinking_dropped_through\x18\x17 \x01(\x03\x12\x16\n\x0e\x61gent_revision\x18\x18 \x01(\x05\"\x93\x03\n\x12PutManifestRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12;\n\x08manifest\x18\x02 \x01(\x0b\x32!.retinue.api.sessions.v1.ManifestB\x06\xbaH\x03\xd8\x01\x03\x12\x45\n\x05texts\x18\x03 \x03(\x0b\x32\x36.retinue.api.sessions.v1.PutManifestRequest.TextsEntry\x12G\n\x06quotes\x18\x04 \x03(\x0b\x32\x37.retinue.api.sessions.v1.PutManifestRequest.QuotesEntry\x1a,\n\nTextsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1aV\n\x0bQuotesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x36\n\x05value\x18\x02 \x01(\x0b\x32\'.retinue.api.sessions.v1.QuotedSessions:\x02\x38\x01\"B\n\x0eQuotedSessions\x12\x30\n\x08sessions\x18\x01 \x03(\tB\x1e\xbaH\x1b\x92\x01\x18\"\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\"\x15\n\x13PutManifestResponse\"\x8b\x01\n\x12GetManifestRequest\x12-\n\x07session\x18\x01 \x01(\tB\x1c\xbaH\x19r\x17\x32\x15^[^[:cntrl:]]{1,200}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12\x15\n\x04step\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12\x18\n\x07\x61ttempt\x18\x04 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\"\xc0\x01\n\x13GetManifestResponse\x12\x33\n\x08manifest\x18\x01 \x01(\x0b\x32!.retinue.api.sessions.v1.Manifest\x12\x46\n\x05texts\x18\x02 \x03(\x0b\x32\x37.retinue.api.sessions.v1.GetManifestResponse.TextsEntry\x1a,\n\nTextsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01*\xca\x01\n\x06Origin\x12\x16\n\x12ORIGIN_UNSPECIFIED\x10\x00\x12\x17\n\x13ORIGIN_INSTRUCTIONS\x10\x01\x12\x10\n\x0cORIGIN_TOOLS\x10\x02\x12\x14\n\x10ORIGIN_KNOWLEDGE\x10\x03\x12\x12\n\x0eORIGIN_SUMMARY\x10\x04\x12\x17\n\x13ORIGIN_CONVERSATION\x10\x05\x12\x17\n\x13ORIGIN_CURRENT_TURN\x10\x06\x12\x10\n\x0cORIGIN_BLOCK\x10\x07\x12\x0f\n\x0bORIGIN_HOOK\x10\x08\x32\x86\x02\n\x0fManifestService\x12v\n\x0bPutManifest\x12+.retinue.api.sessions.v1.PutManifestRequest\x1a,.retinue.api.sessions.v1.PutManifestResponse\"\x0c\x8a\xb2\x19\x08internal\x12{\n\x0bGetManifest\x12+.retinue.api.sessions.v1.GetManifestRequest\x1a,.retinue.api.sessions.v1.GetManifestResponse\"\x11\x8a\xb2\x19\rsessions.readb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\'retinue/api/sessions/v1/manifests.proto\x12\x17retinue.api.sessions.v1\x1a\x1b\x62uf/validate/validate.proto\x1a retinue/api/common/v1/auth.proto\x1a$retinue/api/sessions/v1/agents.proto\x1a%retinue/api/sessions/v1/journal.proto\"\xfe\x02\n\rManifestEntry\x12/\n\x06origin\x18\x01 \x01(\x0e\x32\x1f.retinue.api.sessions.v1.Origin\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07text_id\x18\x03 \x01(\t\x12\x11\n\tfirst_seq\x18\x04 \x01(\x03\x12\x10\n\x08last_seq\x18\x05 \x01(\x03\x12\r\n\x05\x63ount\x18\x06 \x01(\x05\x12\x0e\n\x06tokens\x18\x07 \x01(\x03\x12\x32\n\x05trust\x18\x08 \x01(\x0e\x32#.retinue.api.sessions.v1.TrustClass\x12\x0e\n\x06reason\x18\t \x01(\t\x12@\n\x05\x66ound\x18\n \x03(\x0b\x32\x31.retinue.api.sessions.v1.ManifestEntry.FoundEntry\x1aS\n\nFoundEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x34\n\x05value\x18\x02 \x01(\x0b\x32%.retinue.api.sessions.v1.RecallReason:\x02\x38\x01\"\xfb\x04\n\x08Manifest\x12\x0f\n\x07version\x18\x01 \x01(\x05\x12\x0c\n\x04turn\x18\x02 \x01(\x05\x12\x0c\n\x04step\x18\x03 \x01(\x05\x12\x0f\n\x07\x61ttempt\x18\x04 \x01(\x05\x12\r\n\x05model\x18\x05 \x01(\t\x12\x0e\n\x06preset\x18\x06 \x01(\t\x12>\n\x0emodel_settings\x18\x07 \x01(\x0b\x32&.retinue.api.sessions.v1.ModelSettings\x12\x13\n\x0boutput_room\x18\x08 \x01(\x03\x12\x14\n\x0climit_tokens\x18\t \x01(\x03\x12\x0e\n\x06policy\x18\n \x01(\t\x12\x37\n\x07\x65ntries\x18\x0b \x03(\x0b\x32&.retinue.api.sessions.v1.ManifestEntry\x12\x38\n\x08left_out\x18\x0c \x03(\x0b\x32&.retinue.api.sessions.v1.ManifestEntry\x12\x1b\n\x13results_cut_through\x18\r \x01(\x03\x12\x1d\n\x15\x63ut_result_characters\x18\x0e \x01(\x05\x12\x1d\n\x15media_stubbed_through\x18\x0f \x01(\x03\x12\x16\n\x0erequest_digest\x18\x10 \x01(\t\x12\x10\n\x08uncached\x18\x11 \x01(\x08\x12\x13\n\x0bwire_format\x18\x12 \x01(\t\x12\x13\n\x0b\x62lock_lists\x18\x13 \x03(\t\x12\r\n\x05\x61gent\x18\x14 \x01(\t\x12\x10\n\x08head_seq\x18\x15 \x01(\x03\x12\x1a\n\x12refused_media_seqs\x18\x16 \x03(\x03\x12 \n\x18thinking_dropped_through\x18\x17 \x01(\x03\x12\x16\n\x0e\x61gent_revision\x18\x18 \x01(\x05\"\x93\x03\n\x12PutManifestRequest\x12*\n\x07session\x18\x01 \x01(\tB\x19\xbaH\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\x12;\n\x08manifest\x18\x02 \x01(\x0b\x32!.retinue.api.sessions.v1.ManifestB\x06\xbaH\x03\xd8\x01\x03\x12\x45\n\x05texts\x18\x03 \x03(\x0b\x32\x36.retinue.api.sessions.v1.PutManifestRequest.TextsEntry\x12G\n\x06quotes\x18\x04 \x03(\x0b\x32\x37.retinue.api.sessions.v1.PutManifestRequest.QuotesEntry\x1a,\n\nTextsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1aV\n\x0bQuotesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x36\n\x05value\x18\x02 \x01(\x0b\x32\'.retinue.api.sessions.v1.QuotedSessions:\x02\x38\x01\"B\n\x0eQuotedSessions\x12\x30\n\x08sessions\x18\x01 \x03(\tB\x1e\xbaH\x1b\x92\x01\x18\"\x16r\x14\x32\x12^ses_[0-9a-f]{24}$\"\x15\n\x13PutManifestResponse\"\x8b\x01\n\x12GetManifestRequest\x12-\n\x07session\x18\x01 \x01(\tB\x1c\xbaH\x19r\x17\x32\x15^[^[:cntrl:]]{1,200}$\x12\x15\n\x04turn\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12\x15\n\x04step\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12\x18\n\x07\x61ttempt\x18\x04 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\"\xc0\x01\n\x13GetManifestResponse\x12\x33\n\x08manifest\x18\x01 \x01(\x0b\x32!.retinue.api.sessions.v1.Manifest\x12\x46\n\x05texts\x18\x02 \x03(\x0b\x32\x37.retinue.api.sessions.v1.GetManifestResponse.TextsEntry\x1a,\n\nTextsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01*\xca\x01\n\x06Origin\x12\x16\n\x12ORIGIN_UNSPECIFIED\x10\x00\x12\x17\n\x13ORIGIN_INSTRUCTIONS\x10\x01\x12\x10\n\x0cORIGIN_TOOLS\x10\x02\x12\x14\n\x10ORIGIN_KNOWLEDGE\x10\x03\x12\x12\n\x0eORIGIN_SUMMARY\x10\x04\x12\x17\n\x13ORIGIN_CONVERSATION\x10\x05\x12\x17\n\x13ORIGIN_CURRENT_TURN\x10\x06\x12\x10\n\x0cORIGIN_BLOCK\x10\x07\x12\x0f\n\x0bORIGIN_HOOK\x10\x08\x32\x86\x02\n\x0fManifestService\x12v\n\x0bPutManifest\x12+.retinue.api.sessions.v1.PutManifestRequest\x1a,.retinue.api.sessions.v1.PutManifestResponse\"\x0c\x8a\xb2\x19\x08internal\x12{\n\x0bGetManifest\x12+.retinue.api.sessions.v1.GetManifestRequest\x1a,.retinue.api.sessions.v1.GetManifestResponse\"\x11\x8a\xb2\x19\rsessions.readb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'retinue.api.sessions.v1.manifests_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_MANIFESTENTRY_FOUNDENTRY']._loaded_options = None
+  _globals['_MANIFESTENTRY_FOUNDENTRY']._serialized_options = b'8\001'
   _globals['_PUTMANIFESTREQUEST_TEXTSENTRY']._loaded_options = None
   _globals['_PUTMANIFESTREQUEST_TEXTSENTRY']._serialized_options = b'8\001'
   _globals['_PUTMANIFESTREQUEST_QUOTESENTRY']._loaded_options = None
@@ -59,28 +61,30 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MANIFESTSERVICE'].methods_by_name['PutManifest']._serialized_options = b'\212\262\031\010internal'
   _globals['_MANIFESTSERVICE'].methods_by_name['GetManifest']._loaded_options = None
   _globals['_MANIFESTSERVICE'].methods_by_name['GetManifest']._serialized_options = b'\212\262\031\rsessions.read'
-  _globals['_ORIGIN']._serialized_start=1915
-  _globals['_ORIGIN']._serialized_end=2117
+  _globals['_ORIGIN']._serialized_start=2066
+  _globals['_ORIGIN']._serialized_end=2268
   _globals['_MANIFESTENTRY']._serialized_start=209
-  _globals['_MANIFESTENTRY']._serialized_end=440
-  _globals['_MANIFEST']._serialized_start=443
-  _globals['_MANIFEST']._serialized_end=1078
-  _globals['_PUTMANIFESTREQUEST']._serialized_start=1081
-  _globals['_PUTMANIFESTREQUEST']._serialized_end=1484
-  _globals['_PUTMANIFESTREQUEST_TEXTSENTRY']._serialized_start=1352
-  _globals['_PUTMANIFESTREQUEST_TEXTSENTRY']._serialized_end=1396
-  _globals['_PUTMANIFESTREQUEST_QUOTESENTRY']._serialized_start=1398
-  _globals['_PUTMANIFESTREQUEST_QUOTESENTRY']._serialized_end=1484
-  _globals['_QUOTEDSESSIONS']._serialized_start=1486
-  _globals['_QUOTEDSESSIONS']._serialized_end=1552
-  _globals['_PUTMANIFESTRESPONSE']._serialized_start=1554
-  _globals['_PUTMANIFESTRESPONSE']._serialized_end=1575
-  _globals['_GETMANIFESTREQUEST']._serialized_start=1578
-  _globals['_GETMANIFESTREQUEST']._serialized_end=1717
-  _globals['_GETMANIFESTRESPONSE']._serialized_start=1720
-  _globals['_GETMANIFESTRESPONSE']._serialized_end=1912
-  _globals['_GETMANIFESTRESPONSE_TEXTSENTRY']._serialized_start=1352
-  _globals['_GETMANIFESTRESPONSE_TEXTSENTRY']._serialized_end=1396
-  _globals['_MANIFESTSERVICE']._serialized_start=2120
-  _globals['_MANIFESTSERVICE']._serialized_end=2382
+  _globals['_MANIFESTENTRY']._serialized_end=591
+  _globals['_MANIFESTENTRY_FOUNDENTRY']._serialized_start=508
+  _globals['_MANIFESTENTRY_FOUNDENTRY']._serialized_end=591
+  _globals['_MANIFEST']._serialized_start=594
+  _globals['_MANIFEST']._serialized_end=1229
+  _globals['_PUTMANIFESTREQUEST']._serialized_start=1232
+  _globals['_PUTMANIFESTREQUEST']._serialized_end=1635
+  _globals['_PUTMANIFESTREQUEST_TEXTSENTRY']._serialized_start=1503
+  _globals['_PUTMANIFESTREQUEST_TEXTSENTRY']._serialized_end=1547
+  _globals['_PUTMANIFESTREQUEST_QUOTESENTRY']._serialized_start=1549
+  _globals['_PUTMANIFESTREQUEST_QUOTESENTRY']._serialized_end=1635
+  _globals['_QUOTEDSESSIONS']._serialized_start=1637
+  _globals['_QUOTEDSESSIONS']._serialized_end=1703
+  _globals['_PUTMANIFESTRESPONSE']._serialized_start=1705
+  _globals['_PUTMANIFESTRESPONSE']._serialized_end=1726
+  _globals['_GETMANIFESTREQUEST']._serialized_start=1729
+  _globals['_GETMANIFESTREQUEST']._serialized_end=1868
+  _globals['_GETMANIFESTRESPONSE']._serialized_start=1871
+  _globals['_GETMANIFESTRESPONSE']._serialized_end=2063
+  _globals['_GETMANIFESTRESPONSE_TEXTSENTRY']._serialized_start=1503
+  _globals['_GETMANIFESTRESPONSE_TEXTSENTRY']._serialized_end=1547
+  _globals['_MANIFESTSERVICE']._serialized_start=2271
+  _globals['_MANIFESTSERVICE']._serialized_end=2533
 # @@protoc_insertion_point(module_scope)

@@ -75,6 +75,27 @@ class ManifestEntry(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class FoundEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _journal_pb2.RecallReason: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _journal_pb2.RecallReason | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ORIGIN_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
     TEXT_ID_FIELD_NUMBER: _builtins.int
@@ -84,6 +105,7 @@ class ManifestEntry(_message.Message):
     TOKENS_FIELD_NUMBER: _builtins.int
     TRUST_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    FOUND_FIELD_NUMBER: _builtins.int
     origin: Global___Origin.ValueType
     """Where it comes from."""
     name: _builtins.str
@@ -102,6 +124,10 @@ class ManifestEntry(_message.Message):
     """The lowest trust class in it."""
     reason: _builtins.str
     """Why it was left out: `summarised`, `no_room` or `minimal_blocks`."""
+    @_builtins.property
+    def found(self) -> _containers.MessageMap[_builtins.str, _journal_pb2.RecallReason]:
+        """For `knowledge_passages`, in the request that searched: why each passage was found, by its marker."""
+
     def __init__(
         self,
         *,
@@ -114,10 +140,11 @@ class ManifestEntry(_message.Message):
         tokens: _builtins.int = ...,
         trust: _journal_pb2.TrustClass.ValueType = ...,
         reason: _builtins.str = ...,
+        found: _abc.Mapping[_builtins.str, _journal_pb2.RecallReason] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "first_seq", b"first_seq", "last_seq", b"last_seq", "name", b"name", "origin", b"origin", "reason", b"reason", "text_id", b"text_id", "tokens", b"tokens", "trust", b"trust"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "first_seq", b"first_seq", "found", b"found", "last_seq", b"last_seq", "name", b"name", "origin", b"origin", "reason", b"reason", "text_id", b"text_id", "tokens", b"tokens", "trust", b"trust"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
