@@ -8,9 +8,9 @@ from playwright.async_api import expect
 
 from retinue.api.sessions.v1.agents_pb2 import Limits
 from retinue.models.scripted import Call, Refuse, Say
-from tests.memory.client import MemoryClient
+from tests.memory.client import MemoryClient, claim
 from tests.support.journals import all_of, define, outcome, session_in_workspace
-from tests.support.knowledge import put
+from tests.support.knowledge import put, search
 from tests.support.samples import prose
 from tests.support.teams import delegate
 from tests.support.waiting import until
@@ -33,6 +33,7 @@ async def test_a_turn_shows_its_steps_its_context_its_recall_and_its_commit(
     await put(client, "returns.md", RETURNS)
     async with MemoryClient(stack, tenant) as memory:
         await memory.add("I bought the blue kettle on 3 December.")
+        await memory.add_item(claim("The kettle was a gift", kind="fact"))
     helper = models.new("openai", "helper")
     helper.each_turn("Order 1042 was delivered on 5 December.")
     await define(client, helper, "orders")
@@ -88,8 +89,14 @@ async def test_a_turn_shows_its_steps_its_context_its_recall_and_its_commit(
     (recall,) = await all_of(client, session, "memory_recalled")
     await person.sees("blue kettle on 3 December", "Shares words", f"Score {recall.reasons[0].score:.2f}")
     await person.sees("in <any> condition", "Cited in the answer")
+    (passage,) = (await search(client, "Can I send the kettle back?")).hits
+    await person.sees(f"Score {passage.score:.2f} meaning +{passage.signals['meaning']:.2f}")
     await person.sees_no("Nothing was recalled")
     await person.checks_view("turn-recalled")
+    for link, heading in (("help", "help"), ("Open the item", "The kettle was a gift")):
+        await person.follows(link)
+        await expect(person.role("heading", heading)).to_be_visible()
+        await person.page.go_back()
 
     await person.follows("Changes")
     await person.sees("+def may_return(days):", "1 file, +2 −0", "The code now follows the returns policy.")

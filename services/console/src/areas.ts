@@ -1,7 +1,16 @@
 /** The console's areas. Each is a folder in `areas/`, and is downloaded when it is first opened. */
 
 import type { Client } from "@retinue/client";
-import { Bot, Gauge, type LucideIcon, MessagesSquare, ShieldCheck, Workflow } from "lucide-react";
+import {
+  Bot,
+  Brain,
+  Gauge,
+  Library,
+  type LucideIcon,
+  MessagesSquare,
+  ShieldCheck,
+  Workflow,
+} from "lucide-react";
 import { type ComponentType, lazy } from "react";
 
 export interface Area {
@@ -51,6 +60,19 @@ export const AREAS: Area[] = [
     scopes: ["sessions.read"],
     View: lazy(() => import("~/areas/graphs")),
     entry: { title: "Graphs", Icon: Workflow },
+  },
+  {
+    path: "/memory",
+    scopes: ["memory.read"],
+    forUsers: true,
+    View: lazy(() => import("~/areas/memory")),
+    entry: { title: "Memory", Icon: Brain },
+  },
+  {
+    path: "/knowledge",
+    scopes: ["memory.read"],
+    View: lazy(() => import("~/areas/knowledge")),
+    entry: { title: "Knowledge", Icon: Library },
   },
   {
     path: "/operating",

@@ -2,12 +2,19 @@
 
 import type { MemoryRecalled, RecallReason, TurnEnded } from "@retinue/client/api/sessions/v1/journal_pb.js";
 import { Brain } from "lucide-react";
+import { Link } from "wouter";
+import { useAccount } from "~/api/account";
+import { collectionPath } from "~/areas/knowledge/paths";
+import { itemPath, memoryPath } from "~/areas/memory/paths";
 import { sourceOf } from "~/conversation/messages";
 import { contentOf } from "~/conversation/records";
+import { sessionPath } from "~/conversation/sessions";
 import { Whole } from "~/conversation/Whole";
+import { queryOf } from "~/ui/address";
 import { Badge } from "~/ui/controls";
-import { count, duration, plural, sentence, words } from "~/ui/format";
+import { count, duration, plural, sentence } from "~/ui/format";
 import { Scroller, Section } from "~/ui/Page";
+import { Reason } from "~/ui/Reason";
 import { Empty, Loaded, Notice } from "~/ui/states";
 import { bodyOf, memoriesIn, passagesIn } from "./evidence";
 import { NO_MANIFEST, useManifest } from "./manifests";
@@ -22,22 +29,16 @@ const STANDING: Record<string, [string, string]> = {
   memory_conflict: ["Conflict", "two memories disagree, so the model was told to ask"],
   memory_left_out: ["Left out", "what context selection kept back"],
 };
-const FOUND_BY: Record<string, string> = {
-  lexical: "Shares words",
-  semantic: "Close in meaning",
-  entity: "Names the same thing",
-  recency: "Recent",
-  neighbour: "Next to a match",
-};
 
 interface Props {
   session: string;
+  user: string;
   turn: number;
   steps: Step[];
   ended?: TurnEnded;
 }
 
-export function Recalled({ session, turn, steps, ended }: Props) {
+export function Recalled({ session, user, turn, steps, ended }: Props) {
   const recalls = steps.filter((step) => step.kind === "recall").map((step) => step.record);
   const first = steps.find((step) => step.kind === "model" || step.kind === "retry")?.record.step;
   const numbers = [...new Set([...(first ? [first] : []), ...recalls.map((record) => record.step)])];
@@ -51,6 +52,7 @@ export function Recalled({ session, turn, steps, ended }: Props) {
           <Unasked
             key={step}
             call={{ session, turn, step }}
+            user={user}
             recall={contentOf(
               recalls.findLast((record) => record.step === step),
               "memoryRecalled",
@@ -67,7 +69,11 @@ export function Recalled({ session, turn, steps, ended }: Props) {
             {call?.result && (
               <Whole session={session} record={call.result}>
                 {(whole) => (
-                  <Found block={contentOf(whole, "toolResult")?.output?.value ?? ""} cited={cited} />
+                  <Found
+                    block={contentOf(whole, "toolResult")?.output?.value ?? ""}
+                    cited={cited}
+                    query={detail}
+                  />
                 )}
               </Whole>
             )}
@@ -83,18 +89,20 @@ export function Recalled({ session, turn, steps, ended }: Props) {
 
 interface UnaskedProps {
   call: { session: string; turn: number; step: number };
+  user: string;
   recall?: MemoryRecalled;
   cited: Set<string>;
 }
 
-function Unasked({ call, recall, cited }: UnaskedProps) {
+function Unasked({ call, user, recall, cited }: UnaskedProps) {
+  const { can } = useAccount();
   const query = useManifest(call);
   return (
     <Loaded query={query}>
       {(found) => {
         if (!found) return <Notice>{NO_MANIFEST}</Notice>;
-        const block = (name: string) =>
-          found.texts[found.manifest?.entries.findLast((entry) => entry.name === name)?.textId ?? ""];
+        const entry = (name: string) => found.manifest?.entries.findLast((each) => each.name === name);
+        const block = (name: string) => found.texts[entry(name)?.textId ?? ""];
         const [memories, passages] = [block(MEMORIES), block(PASSAGES)];
         return (
           <>
@@ -113,7 +121,7 @@ function Unasked({ call, recall, cited }: UnaskedProps) {
             )}
             {passages && (
               <Section title="Passages" aside="found for the message in the agent's collections; best first">
-                <Found block={passages} cited={cited} />
+                <Found block={passages} byMarker={entry(PASSAGES)?.found} cited={cited} />
               </Section>
             )}
             {Object.entries(STANDING).map(([name, [title, why]]) => {
@@ -122,6 +130,13 @@ function Unasked({ call, recall, cited }: UnaskedProps) {
                 text && (
                   <Section key={name} title={title} aside={why}>
                     <p className="card prose">{bodyOf(text)}</p>
+                    {can("memory.read") && (
+                      <small>
+                        <Link href={memoryPath(user, name === "memory_conflict" ? "conflicts" : "")}>
+                          Open this memory
+                        </Link>
+                      </small>
+                    )}
                   </Section>
                 )
               );
@@ -138,30 +153,47 @@ function summaryOf({ tokens, milliseconds, hitsLeftOut }: MemoryRecalled): strin
   return `${plural(tokens, "token")} in ${duration(milliseconds)}${leftOut}`;
 }
 
-function Found({
-  block,
-  reasons = [],
-  cited,
-}: {
+interface FoundProps {
   block: string;
+  /** For memories, in their order. */
   reasons?: RecallReason[];
+  /** For passages. */
+  byMarker?: Record<string, RecallReason>;
   cited: Set<string>;
-}) {
+  /** What the agent searched for. A link to a collection repeats that search. */
+  query?: string;
+}
+
+function Found({ block, reasons = [], byMarker = {}, cited, query }: FoundProps) {
+  const { can, user } = useAccount();
+  const mayOpenCollections = can("memory.read") && !user;
   const passages = passagesIn(block);
   const memories = passages.length ? [] : memoriesIn(block);
   if (!passages.length && !memories.length) return <p className="card prose muted">{bodyOf(block)}</p>;
   return (
     <ol className="card hits">
-      {passages.map((passage) => (
-        <li key={passage.marker}>
-          <div className="row wrap">
-            <b>{sourceOf(passage)}</b>
-            <small className="grow">in {passage.collection}</small>
-            {cited.has(passage.marker) && <Badge tone="success">Cited in the answer</Badge>}
-          </div>
-          <p className="prose">{passage.text}</p>
-        </li>
-      ))}
+      {passages.map((passage) => {
+        const { collection, marker } = passage;
+        const reason = byMarker[marker];
+        return (
+          <li key={marker}>
+            <div className="row wrap">
+              <b>{sourceOf(passage)}</b>
+              <small className="grow">
+                in{" "}
+                {mayOpenCollections ? (
+                  <Link href={collectionPath(collection, { query })}>{collection}</Link>
+                ) : (
+                  collection
+                )}
+              </small>
+              {cited.has(marker) && <Badge tone="success">Cited in the answer</Badge>}
+            </div>
+            <p className="prose">{passage.text}</p>
+            {reason && <Reason of={reason} />}
+          </li>
+        );
+      })}
       {memories.map((text, index) => {
         const [, when, said] = /^(?:\[([^\]]*)\] )?([^\n]*)/.exec(text) ?? [];
         const around = text
@@ -172,10 +204,13 @@ function Found({
         return (
           <li key={index}>
             <p className="prose">
-              {said} <small>{when}</small>
+              {said}{" "}
+              <small>
+                {when} {reason && <Source reason={reason} />}
+              </small>
             </p>
             {around.length > 0 && <small className="prose">{around.join("\n")}</small>}
-            {reason && <Reason reason={reason} />}
+            {reason && <Reason of={reason} />}
           </li>
         );
       })}
@@ -183,23 +218,9 @@ function Found({
   );
 }
 
-function Reason({ reason: { score, signals, foundBy } }: { reason: RecallReason }) {
-  const parts = Object.entries(signals)
-    .filter(([, value]) => Math.abs(value) >= 0.005)
-    .sort(([, one], [, other]) => other - one)
-    .map(
-      ([name, value]) => `${words(name).toLowerCase()} ${value > 0 ? "+" : "−"}${Math.abs(value).toFixed(2)}`,
-    );
-  return (
-    <div className="row wrap">
-      {foundBy.map((search) => (
-        <Badge key={search} tone="accent">
-          {FOUND_BY[search] ?? words(search)}
-        </Badge>
-      ))}
-      <small>
-        <b>Score {score.toFixed(2)}</b> {parts.join(", ")}
-      </small>
-    </div>
-  );
+/** A link to the memory itself. Memory may have corrected or forgotten it since. */
+function Source({ reason: { item, session, messageId } }: { reason: RecallReason }) {
+  const { can, user } = useAccount();
+  if (session) return <Link href={sessionPath(session) + queryOf({ at: messageId })}>Open the session</Link>;
+  return item && can("memory.read") ? <Link href={itemPath(user, item)}>Open the item</Link> : null;
 }

@@ -86,7 +86,9 @@ function Turn({ session, turn, tab, records, now }: Props & { records: Record[];
       </div>
       <Tabs label="Views of the turn" tabs={tabs} current={tabPath(session, turn, tab)} />
       {tab === "" && <Timeline session={session.id} turn={turn} steps={steps} start={start} end={end} />}
-      {tab === "recalled" && <Recalled session={session.id} turn={turn} steps={steps} ended={ended} />}
+      {tab === "recalled" && (
+        <Recalled session={session.id} user={session.user} turn={turn} steps={steps} ended={ended} />
+      )}
       {tab === "changes" && <Changes session={session} turn={turn} ended={ended} />}
     </>
   );
