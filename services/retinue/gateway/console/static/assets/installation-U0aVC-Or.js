@@ -1,0 +1,1 @@
+var e=`/console`,t=JSON.parse(document.querySelector(`meta[name=installation]`)?.content??`{}`);export{t as n,e as t};

@@ -1,0 +1,1 @@
+import{n}from"./address-DVPXwnKf.js";var t=(t,e=``)=>`/memory${e&&`/${e}`}${n({user:t})}`,e=(n,e)=>t(n,`items/${e}`);export{t as n,e as t};

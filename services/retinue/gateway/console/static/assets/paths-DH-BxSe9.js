@@ -1,0 +1,1 @@
+import{n}from"./address-DVPXwnKf.js";function t(t,{installationWide:e=!1,query:r=``}={}){return`/knowledge/${encodeURIComponent(t)}${n({of:e?`installation`:``,q:r})}`}export{t};
