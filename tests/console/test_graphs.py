@@ -98,7 +98,7 @@ async def test_a_graph_is_built_fixed_saved_run_and_watched(client, model, perso
     await expect(person.role("region", "Selection")).to_contain_text("did you mean 'input'?")
     await person.presses("Add question node")
     await fills(person, Name="confirm", Question="", Choices="yes\nno")
-    await expect(problems(person)).to_contain_text(["at least 1", "unreachable", "inptu"])
+    await expect(problems(person)).to_contain_text(["not be empty", "unreachable", "inptu"])
     await expect(person.page.locator("[data-problem=danger] b")).to_have_text([MARKUP, "confirm"])
     await person.presses("Save")
     await person.sees("Not saved: the graph has problems")

@@ -193,6 +193,18 @@ def test_problems_are_reported_together_up_to_a_limit():
     assert [each.line for each in problems] == list(range(2, MAX_PROBLEMS + 2))
 
 
+@pytest.mark.parametrize(
+    ("text", "paths"),
+    [
+        ("name: a\ntemperature: 9\nmodle: x", ["modle", "temperature"]),
+        ("nmae: a", ["nmae"]),
+        ("name: a\ntools: [[x], 'two words']", ["tools[0]"]),
+    ],
+)
+def test_a_field_that_cannot_be_read_hides_no_other_mistake_and_is_reported_once(text, paths):
+    assert [each.path for each in outcome_of(text).problems] == paths
+
+
 def test_a_knowledge_file_is_stored_as_its_text():
     (known,) = applied("name: a\nknowledge: [{file: docs/faq.md}]", **{"docs/faq.md": "Yes."})["a"].knowledge
     assert known == pb.AgentKnowledge(title="faq.md", text="Yes.")

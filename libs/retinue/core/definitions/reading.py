@@ -2,6 +2,7 @@
 
 import json
 import math
+import operator
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
@@ -50,7 +51,7 @@ def rule_flaws(checked: Message) -> Iterator[Flaw]:
     for violation in protovalidate.collect_violations(checked):
         path: list[str | int] = []
         holder: Any = checked.DESCRIPTOR
-        message = violation.proto.message
+        message = violation.proto.message.replace("must be at least 1 characters", "must not be empty")
         for step in violation.proto.field.elements if violation.proto.field else ():
             if choice := holder.oneofs_by_name.get(step.field_name):
                 message = f"give one of: {', '.join(map(forms.key_of, choice.fields))}"
@@ -70,9 +71,8 @@ def _read_into(
             for value in yaml_values.documents(file.text, budget):
                 documents.append(document := Document(Agent(), file.name))
                 flaws = _flaws(document, value, file.attachments, budget)
-                # A field that could not be read would break rules too, and be reported twice.
-                if checks_rules and not flaws:
-                    flaws = list(rule_flaws(document.agent))
+                if checks_rules and len(flaws) < MAX_PROBLEMS:
+                    flaws += [each for each in rule_flaws(document.agent) if _is_new(each, flaws, document)]
                 yield from map(document.problem, flaws)
             if len(documents) == earlier:
                 raise YamlError(1, "the file holds no definition")
@@ -85,6 +85,14 @@ def _read_into(
 def _flaws(document: Document, value: Value, attachments: Mapping[str, str], budget: Budget) -> list[Flaw]:
     flaws = read_value(document.agent, value, document.lines)
     return flaws or list(_attach(document, attachments, budget))
+
+
+def _is_new(broken_rule: Flaw, unread: list[Flaw], document: Document) -> bool:
+    """A field that could not be read breaks rules too: its own, its holders', and those of its list."""
+    if unread and broken_rule.path not in document.lines:
+        return False
+    places = (path[:-1] if path and isinstance(path[-1], int) else path for path, _ in unread)
+    return all(any(map(operator.ne, place, broken_rule.path)) for place in places)
 
 
 def _attach(document: Document, attachments: Mapping[str, str], budget: Budget) -> Iterator[Flaw]:
