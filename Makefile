@@ -57,7 +57,7 @@ test-install: $(INSTALLED)  ## Also a git URL and the lowest allowed versions; g
 	$(BIN)/pytest -q -m packaging tests/packaging
 
 test-cluster: $(INSTALLED)  ## Install the chart in the current kube context; docs/guides/installing.md names the variables.
-	$(BIN)/pytest -v -m cluster tests/cluster
+	$(BIN)/pytest -v -rP -m cluster tests/cluster
 
 test-real-model: $(INSTALLED)  ## Talk to llama-server: make test-real-model GGUF=small.gguf TOOLS_GGUF=tools.gguf
 	$(if $(GGUF)$(TOOLS_GGUF),,$(error name a model file in GGUF, TOOLS_GGUF or both; see docs/guides/real-model-tests.md))
