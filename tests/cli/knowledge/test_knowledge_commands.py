@@ -42,6 +42,7 @@ def test_add_sync_search_list_and_remove(stack, tenant, tmp_path):
     assert (best["document"], best["heading"], best["page"]) == ("articles/returns.md", "Returns", None)
     assert "60 days" in best["text"]
     assert best["score"] > 0
+    assert best["signals"]["words"] > 0
 
     assert run("remove", "help", folder / "oven.pdf", "returns.md")[0].returncode == 0
     assert [each["name"] for each in run("list", "help", "--json")[1]] == ["outside.txt"]

@@ -169,17 +169,13 @@ def search(
     for problem in found.degraded:
         print_stderr(f"warning: {problem}")
     if as_json:
-        print_json(
-            [
-                {name: getattr(hit, name) for name in hit.DESCRIPTOR.fields_by_name} | _place(hit)
-                for hit in found.hits
-            ]
-        )
+        print_json([_as_dict(hit) for hit in found.hits])
         return
     for hit in found.hits:
         place = ", ".join(filter(None, (hit.document, hit.page and f"page {hit.page}", hit.heading)))
         write(escape_controls(f"{hit.score:.2f}  {place}\n{indent(hit.text, '      ')}\n\n"))
 
 
-def _place(hit: "pb.PassageHit") -> dict[str, object]:
-    return {"heading": hit.heading or None, "page": hit.page or None}
+def _as_dict(hit: "pb.PassageHit") -> dict[str, object]:
+    fields = {name: getattr(hit, name) for name in hit.DESCRIPTOR.fields_by_name}
+    return fields | {"heading": hit.heading or None, "page": hit.page or None, "signals": dict(hit.signals)}
