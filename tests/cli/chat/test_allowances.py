@@ -55,7 +55,7 @@ async def test_always_lasts_for_the_workspace_until_it_is_cleared(chat, model, f
         person.send("Count.")
         await person.sees("`always` allows the command echo x >> count")
         person.send("always")
-        await person.sees("$ echo other")
+        await person.sees("`always` allows the command echo other")
         person.send("n")
         await person.sees("First.", gone=["Esc"])
     async with chat(new=True) as person:
@@ -65,7 +65,7 @@ async def test_always_lasts_for_the_workspace_until_it_is_cleared(chat, model, f
         person.send("/allowed")
         await person.sees("Always allowed", "the command echo x >> count")
         person.press("escape")
-        await person.sees("Second.")
+        await person.sees("Second.", gone=["Always allowed"])
         person.send("/allowed clear")
         person.send("Once more.")
         await person.sees("Allow shell?")
