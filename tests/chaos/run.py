@@ -150,7 +150,11 @@ class Run:
             elif fault.kind == "outage" and seconds > CANCEL_SECONDS:
                 self._add_problem(f"cancel late: during {fault}, by {seconds - CANCEL_SECONDS:.0f} s")
 
-        asked = await early.start_long_command()
+        try:
+            asked = await asyncio.wait_for(early.start_long_command(), EPISODE_SECONDS)
+        except TimeoutError:
+            self._add_problem(f"caller failed: before {fault}, a command did not start")
+            return
         self._log(fault)
         async with (
             self.saboteur.leaving_alone(long_faults.victims(fault)),

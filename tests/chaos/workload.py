@@ -21,7 +21,6 @@ from tests.support import schedules
 from tests.support.approvals import deferring, resolve
 from tests.support.journals import all_of, next_of, session_in_workspace
 from tests.support.models import shell
-from tests.support.waiting import until
 
 # Enough to be kept by the content service.
 LONG_TEXT = "word " * 7000
@@ -41,7 +40,9 @@ def script(seen, lingering="sleep {seconds}"):
     start = max(index for index, each in enumerate(seen.messages) if each.role == "user")
     if reported := _VERDICT.search(seen.messages[start].text):
         return Say(report_on(reported[1]))
-    tag, steps, width, seconds = _ORDER.findall(seen.messages[start].text)[-1]
+    orders = _ORDER.findall(seen.messages[start].text)
+    assert orders, f"no order in {seen.messages[start].text[-300:]!r}, under {seen.system[:40]!r}"
+    tag, steps, width, seconds = orders[-1]
     step = sum(each.role == "assistant" for each in seen.messages[start:])
     if step >= int(steps):
         return Say(answer_to(tag), between=lambda _: time.sleep(0.1))
@@ -114,7 +115,9 @@ class Conversation:
     async def start_long_command(self):
         """Returns once it runs. Only a cancel ends its turn in time."""
         sent, answer = await self.send(1, 1, 110, stoppable=True)
-        await until(lambda: f"{sent.tag}." in Path(self.workspace.path, EFFECTS).read_text())
+        # After a long fault, the turn may queue behind all the others.
+        while f"{sent.tag}." not in Path(self.workspace.path, EFFECTS).read_text():
+            await asyncio.sleep(0.02)
         return sent, answer
 
     async def cancel(self, sent, answer):
