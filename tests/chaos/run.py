@@ -305,7 +305,8 @@ def _disks_for(options):
 
 if __name__ == "__main__":
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
-    # So that a run which is terminated still stops its stack.
+    # So that a run which is terminated still stops its stack. A shell's background jobs ignore SIGINT.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     chosen = _options()
     private_disks, folder = _disks_for(chosen), Path(tempfile.mkdtemp(prefix="retinue-chaos-"))

@@ -15,6 +15,7 @@ from retinue.api.sessions.v1.sessions_pb2 import CancelTurnRequest, SubmitMessag
 from retinue.clients.answers import Answer
 from retinue.clients.callbacks import Callbacks
 from retinue.core.journal.records import text_of
+from retinue.models.encoding.history import NO_MESSAGE
 from retinue.models.scripted import Say
 from tests.chaos.checker import EFFECTS, Sent, answer_to, report_on
 from tests.support import schedules
@@ -40,6 +41,9 @@ def script(seen, lingering="sleep {seconds}"):
     start = max(index for index, each in enumerate(seen.messages) if each.role == "user")
     if reported := _VERDICT.search(seen.messages[start].text):
         return Say(report_on(reported[1]))
+    if seen.messages[start].text == NO_MESSAGE:
+        # A worker that wakes from a pause may find the turn answered. The checker notices if this is stored.
+        return Say("An attempt that was replaced wrote this.")
     orders = _ORDER.findall(seen.messages[start].text)
     assert orders, f"no order in {seen.messages[start].text[-300:]!r}, under {seen.system[:40]!r}"
     tag, steps, width, seconds = orders[-1]
