@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from temporalio import workflow
+from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueRequest
 from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
@@ -193,21 +194,29 @@ class Foreign:
         await workflow.sleep(3600)
 
 
-async def test_a_workflow_that_cannot_replay_is_replaced(stack, cluster, client, model):
+@pytest.mark.parametrize("first_attempt", ["failed", "timed-out"])
+async def test_a_workflow_that_cannot_replay_is_replaced(stack, cluster, client, model, first_attempt):
     model.each_turn("Done.")
     temporal, runner = await stack.temporal(), UnsandboxedWorkflowRunner()
 
-    async def is_asleep():
+    async def has_event(kind):
         with suppress(RPCError):
             events = (await handle.fetch_history()).events
-            return any(each.HasField("timer_started_event_attributes") for each in events)
+            return any(each.HasField(f"{kind}_event_attributes") for each in events)
 
     cluster.kill("worker")
     answer = await client.ask("Go.")
     handle = temporal.get_workflow_handle(f"turn/{answer.session}/1")
     async with Worker(temporal, task_queue="retinue", workflows=[Foreign], workflow_runner=runner):
-        await until(is_asleep)
-    await cluster.start("worker")
+        await until(lambda: has_event("timer_started"))
     await handle.signal("answered", "")
+    if first_attempt == "timed-out":
+        # As a worker does that is too slow to report its failure. Those of later attempts are never reported.
+        poll, taken = PollWorkflowTaskQueueRequest(namespace="default", task_queue={"name": "retinue"}), ""
+        while taken != handle.id:
+            taken = (
+                await temporal.workflow_service.poll_workflow_task_queue(poll)
+            ).workflow_execution.workflow_id
+    await cluster.start("worker")
     (ended,) = await until(lambda: all_of(client, answer.session, "turn_ended"))
     assert ended.answer.value == "Done."

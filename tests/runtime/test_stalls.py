@@ -16,9 +16,9 @@ def activity(state, age=0, failure=""):
     return {"pending_activities": [pending]}
 
 
-def task(state, age):
+def task(state, age, attempt=1):
     pending = {"state": f"PENDING_WORKFLOW_TASK_STATE_{state}", "scheduled_time": {"seconds": NOW - age}}
-    return {"pending_workflow_task": pending}
+    return {"pending_workflow_task": pending | {"attempt": attempt}}
 
 
 @pytest.mark.parametrize(
@@ -46,9 +46,10 @@ def test_only_a_fault_of_the_code_since_the_last_completed_task_is_a_failing_wor
         for cause in ("NON_DETERMINISTIC_ERROR", "UNHANDLED_COMMAND")
     )
     completed = HistoryEvent(workflow_task_completed_event_attributes={})
-    timed_out = HistoryEvent(workflow_task_timed_out_event_attributes={})
-    assert has_failing_task([timed_out, failed, completed])
-    assert not has_failing_task([timed_out, other, completed, failed])
+    second, fourth = (DescribeWorkflowExecutionResponse(**task("STARTED", 1, each)) for each in (2, 4))
+    assert has_failing_task(second, [TIMED_OUT, failed, completed])
+    assert not has_failing_task(second, [TIMED_OUT, other, completed, failed])
+    assert has_failing_task(fourth, [TIMED_OUT, completed])
 
 
 def event(kind, seconds, **attributes):
@@ -57,6 +58,9 @@ def event(kind, seconds, **attributes):
 
 COMPLETED = event("workflow_task_completed", 2)
 CANNOT_REPLAY = {"cause": "WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR"}
+CODE_FAILS = {"cause": "WORKFLOW_TASK_FAILED_CAUSE_WORKFLOW_WORKER_UNHANDLED_FAILURE"}
+TIMED_OUT = event("workflow_task_timed_out", 5, timeout_type="TIMEOUT_TYPE_START_TO_CLOSE")
+UNCLAIMED = event("workflow_task_timed_out", 4, timeout_type="TIMEOUT_TYPE_SCHEDULE_TO_START")
 
 
 @pytest.mark.parametrize(
@@ -71,6 +75,17 @@ CANNOT_REPLAY = {"cause": "WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR"}
             task("STARTED", 1),
             [*(event("workflow_task_failed", each, **CANNOT_REPLAY) for each in (4, 3)), COMPLETED],
             Standstill("running", 3, can_replay=False),
+        ),
+        (task("SCHEDULED", 600, attempt=3), [TIMED_OUT, COMPLETED], None),
+        (
+            task("STARTED", 1, attempt=4),
+            [TIMED_OUT, UNCLAIMED, COMPLETED],
+            Standstill("running", 5, can_replay=False),
+        ),
+        (
+            task("STARTED", 1, attempt=4),
+            [TIMED_OUT, event("workflow_task_failed", 3, **CODE_FAILS), COMPLETED],
+            None,
         ),
     ],
 )

@@ -1,6 +1,6 @@
 """What holds a workflow up, judged from Temporal's description of it and from its latest events."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -8,6 +8,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from temporalio.api.enums.v1 import (
     PendingActivityState,
     PendingWorkflowTaskState,
+    TimeoutType,
     WorkflowTaskFailedCause,
 )
 from temporalio.api.history.v1 import HistoryEvent
@@ -18,6 +19,9 @@ from retinue.core import outages
 FAILING_WORKFLOW = "failing_workflow"
 # A task that no worker has taken for this long counts as waiting for one.
 UNCLAIMED_SECONDS = 10
+# Only a task's first attempt can report why it failed, and later ones time out. If the first timed out too,
+# the history names no cause. After this many timeouts in a row, the workflow counts as unable to replay.
+MAX_TASK_TIMEOUTS = 3
 _CANNOT_REPLAY = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR
 _CODE_FAULTS = (
     _CANNOT_REPLAY,
@@ -62,14 +66,9 @@ def stall_of(found: DescribeWorkflowExecutionResponse, now: float) -> Stall:
     return Stall()
 
 
-def has_failing_task(newest_first: Iterable[HistoryEvent]) -> bool:
+def has_failing_task(found: DescribeWorkflowExecutionResponse, newest_first: Sequence[HistoryEvent]) -> bool:
     """Whether the workflow's code has failed, or could not replay, since it last completed a task."""
-    for event in newest_first:
-        if event.HasField("workflow_task_completed_event_attributes"):
-            break
-        if event.workflow_task_failed_event_attributes.cause in _CODE_FAULTS:
-            return True
-    return False
+    return _first_failure(found, _since_last_task(newest_first), _CODE_FAULTS) is not None
 
 
 def may_stand_still(found: DescribeWorkflowExecutionResponse) -> bool:
@@ -80,16 +79,34 @@ def may_stand_still(found: DescribeWorkflowExecutionResponse) -> bool:
 def standstill_of(
     found: DescribeWorkflowExecutionResponse, newest_first: Sequence[HistoryEvent], state: str
 ) -> Standstill | None:
-    recent = list(
-        takewhile(lambda each: not each.HasField("workflow_task_completed_event_attributes"), newest_first)
-    )
-    for event in reversed(recent):
-        if event.workflow_task_failed_event_attributes.cause == _CANNOT_REPLAY:
-            return Standstill(state, event.event_time.ToNanoseconds() / 1e9, can_replay=False)
+    recent = _since_last_task(newest_first)
+    if failure := _first_failure(found, recent, [_CANNOT_REPLAY]):
+        return Standstill(state, failure.event_time.ToNanoseconds() / 1e9, can_replay=False)
     if _has_pending_work(found):
         return None
     is_sleeping = any(each.HasField("timer_started_event_attributes") for each in recent)
     return Standstill(state, newest_first[0].event_time.ToNanoseconds() / 1e9, is_sleeping=is_sleeping)
+
+
+def _since_last_task(newest_first: Sequence[HistoryEvent]) -> list[HistoryEvent]:
+    return list(
+        takewhile(lambda each: not each.HasField("workflow_task_completed_event_attributes"), newest_first)
+    )
+
+
+def _first_failure(
+    found: DescribeWorkflowExecutionResponse, newest_first: Sequence[HistoryEvent], causes: Collection[int]
+) -> HistoryEvent | None:
+    """The oldest event in which a task failed by one of `causes`, or began to time out for no known cause."""
+    has_cause = any(each.workflow_task_failed_event_attributes.cause in _CODE_FAULTS for each in newest_first)
+    keeps_timing_out = not has_cause and found.pending_workflow_task.attempt > MAX_TASK_TIMEOUTS
+    for event in reversed(newest_first):
+        timeout = event.workflow_task_timed_out_event_attributes.timeout_type
+        if event.workflow_task_failed_event_attributes.cause in causes or (
+            keeps_timing_out and timeout == TimeoutType.TIMEOUT_TYPE_START_TO_CLOSE
+        ):
+            return event
+    return None
 
 
 def _has_pending_work(found: DescribeWorkflowExecutionResponse) -> bool:

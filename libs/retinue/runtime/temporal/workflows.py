@@ -144,7 +144,7 @@ class Workflows:
                 found = await client.get_workflow_handle(name).describe()
                 raw = found.raw_description
                 is_retried = raw.pending_workflow_task.attempt > 1
-                if is_retried and has_failing_task(await self._latest_events(client, raw)):
+                if is_retried and has_failing_task(raw, await self._latest_events(client, raw)):
                     return found.status, Stall(FAILING_WORKFLOW)
                 return found.status, stall_of(raw, time.time())
         return None, Stall()
