@@ -20,7 +20,7 @@ from tests.support.models import said
 from tests.support.stack import LocalStack
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 COUNT = Call("trial__count", {})
 STAFF_RULE = {"effect": "ask", "tool": "trial__context", "approver_scope": "desk", "defer": True}
 

@@ -29,7 +29,7 @@ from tests.support.stack import ROOT, LocalStack
 from tests.support.teams import apply, delegate
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 DEFINITIONS = """
 name: desk

@@ -13,7 +13,7 @@ from tests.support.journals import outcome, session_in_workspace
 from tests.support.models import Gate, shell
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 CLOSED = "SELECT 1 FROM execution.owed_commits WHERE session = %s AND close_time IS NOT NULL"

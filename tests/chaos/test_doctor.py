@@ -6,7 +6,7 @@ import pytest
 
 from tests.chaos.restarts import restart
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 NO_SPACE = """
 CREATE FUNCTION no_space() RETURNS trigger LANGUAGE plpgsql AS
     'BEGIN RAISE disk_full USING MESSAGE = ''could not extend file: No space left on device''; END';

@@ -20,7 +20,7 @@ from tests.support.processes import host_pid
 from tests.support.samples import prose
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 HELD = "echo $$ >> started; until test -e go; do sleep 0.05; done; echo over"

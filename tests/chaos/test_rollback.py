@@ -28,7 +28,7 @@ from tests.support.stack import LocalStack
 from tests.support.teams import delegate, handoff, team
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 RUN, ASK, REMOTE = shell("echo once >> ran"), Call("ask_user", {"question": "Which?"}), Call("remote", {})
 TEAM = """
     {name: lead, subagents: [helper]}

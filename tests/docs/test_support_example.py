@@ -75,6 +75,7 @@ def next_step(stack, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.timeout(300)
 async def test_the_desk_cites_refunds_once_follows_up_bills_and_erases(stack, shop, model, next_step):
     model.script = agent = Agent()

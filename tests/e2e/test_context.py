@@ -158,6 +158,7 @@ async def test_old_turns_are_compacted_and_the_last_eight_stay_word_for_word(cli
 
 
 @both_dialects
+@pytest.mark.slow
 async def test_explain_rebuilds_every_request_byte_for_byte(stack, tenant, client, model):
     await define(client, model, context=ContextSettings(hooks=["weather"]), limits=Limits(input_tokens=7500))
     session, _ = await session_in_workspace(client)

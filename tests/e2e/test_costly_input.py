@@ -19,7 +19,7 @@ from tests.support.journals import all_of, define, outcome
 from tests.support.teams import apply, session_of
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 # Both choices visit every level below before they fail, so the work doubles with each level.

@@ -70,6 +70,7 @@ async def test_a_session_that_is_never_idle_is_distilled_without_its_running_tur
     ]
 
 
+@pytest.mark.slow
 async def test_a_long_batch_takes_several_calls_and_shows_each_turn_once(stack, client, model):
     texts = [f"Part {name}: " + " ".join(f"{name}{number}" for number in range(1100)) for name in "abc"]
     session, _ = await say(client, *texts)

@@ -162,6 +162,7 @@ async def team_histories(stack, client, models):
     }
 
 
+@pytest.mark.slow
 async def test_histories_hold_no_conversation_text_and_replay(stack, client, models, model):
     found = await eventful_histories(stack, client, models, model)
     for name, history in found.items():

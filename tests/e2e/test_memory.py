@@ -227,6 +227,7 @@ def tables_holding(stack, mark):
     }
 
 
+@pytest.mark.slow
 async def test_a_purge_leaves_nothing_even_with_a_distillation_in_flight(stack, tenant, client, model, tell):
     mark, gate = "Zanzibarbarian", Gate()
     found = {

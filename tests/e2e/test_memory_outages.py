@@ -19,7 +19,7 @@ from tests.support.models import cached_parts
 from tests.support.stack import LocalStack
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 NOTES = [
@@ -137,7 +137,6 @@ async def test_without_a_model_words_are_found_and_a_new_model_of_another_size_l
         assert (texts(changed.hits)[0], len(changed.degraded)) == (NOTES[1], 1)
 
 
-@pytest.mark.long
 async def test_old_vectors_get_their_tokens_and_a_multilingual_model_is_one_setting(stack, tenant, memory):
     async def pending():
         return (await memory.api.GetEmbeddingStatus(pb.GetEmbeddingStatusRequest())).pending

@@ -11,7 +11,7 @@ from tests.support.models import Gate
 from tests.support.openai_clients import client_for, sessions_of, streamed_text
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 STORY = "Once upon a time there was a gateway that kept nothing, and so it lost nothing."
 
 

@@ -10,7 +10,7 @@ from tests.support.journals import outcome
 from tests.support.models import Gate
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 @sizes("turns", 12, 200)

@@ -6,7 +6,7 @@ from retinue.models.scripted import Call
 from tests.long.sizes import sizes
 from tests.support.journals import all_of, outcome
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 @sizes("steps", 200, 1500)

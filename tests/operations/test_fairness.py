@@ -11,7 +11,7 @@ from tests.support.models import said
 from tests.support.stack import LocalStack
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 BACKLOG = 40

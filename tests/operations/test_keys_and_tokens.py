@@ -30,7 +30,7 @@ from tests.support.servers import free_ports, running
 from tests.support.stack import LocalStack
 from tests.support.waiting import eventually, until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 @pytest.fixture(scope="module")

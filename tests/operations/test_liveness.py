@@ -14,6 +14,7 @@ IMPATIENT = "from retinue.cli.stack import control; control.BLOCKED_SECONDS = 1;
 
 
 @pytest.mark.slow
+@pytest.mark.long
 async def test_doctor_and_status_name_a_blocked_process_and_up_restarts_it(stack, client, model, tmp_path):
     await define(client, model, filters=[Filter(stage=FILTER_STAGE_OUTPUT, plugin="blocks_once")])
     model.in_order(str(tmp_path / "blocked"))

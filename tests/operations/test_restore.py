@@ -18,7 +18,7 @@ from tests.support.models import shell
 from tests.support.stack import LocalStack
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 def run(program, *arguments):
@@ -77,7 +77,6 @@ async def test_a_restore_opens_every_session_and_ends_what_was_open(tmp_path, mo
         assert len(log) == 1
 
 
-@pytest.mark.slow
 async def test_after_a_restore_with_a_newer_volume_turns_have_their_own_commits(
     tmp_path, models, model, tenant
 ):

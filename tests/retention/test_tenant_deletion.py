@@ -62,7 +62,7 @@ def rows_without_a_tenant(stack):
 @pytest.mark.parametrize(
     "sessions",
     [
-        pytest.param(8, marks=pytest.mark.slow),
+        pytest.param(8, marks=[pytest.mark.slow, pytest.mark.long]),
         pytest.param(500, marks=[pytest.mark.long, pytest.mark.timeout(1200)]),
     ],
 )
@@ -111,6 +111,7 @@ async def test_nothing_is_left_after_sessions_expire_and_their_tenant_is_deleted
 
 
 @pytest.mark.slow
+@pytest.mark.long
 async def test_a_deletion_stops_running_work_survives_failures_and_spares_other_tenants(stack, tenant, model):
     async with AsyncExitStack() as clients:
         client = await clients.enter_async_context(stack.client(tenant))

@@ -19,7 +19,7 @@ from tests.support.journals import all_of, journal, outcome, session_in_workspac
 from tests.support.stack import LocalStack
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 @pytest.fixture(scope="module")

@@ -19,7 +19,7 @@ from tests.support.stack import ROOT
 from tests.support.typescript import QUIET, SDK, STORY, HeldStory, copy_sources
 from tests.support.waiting import until
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.slow, pytest.mark.long, pytest.mark.timeout(600)]
 
 
 @pytest.fixture

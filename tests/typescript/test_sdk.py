@@ -23,7 +23,7 @@ from tests.support.stack import ROOT
 from tests.support.typescript import SDK, STORY, HeldStory
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 PRELUDE = """
 import assert from "node:assert/strict";

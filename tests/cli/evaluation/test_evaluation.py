@@ -79,6 +79,7 @@ def test_a_bad_workload_is_refused_with_its_cause(tmp_path, saved, cause):
         workload.load([str(tmp_path / "own.toml")])
 
 
+@pytest.mark.long
 def test_replayed_with_all_on_requests_shrink_by_30_percent_and_every_check_passes(evaluate):
     done = evaluate("--arm", "all", "--json")
     assert done.returncode == 0, done.stderr

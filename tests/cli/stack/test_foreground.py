@@ -8,7 +8,7 @@ import pytest
 from tests.support.stack import LocalStack
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 def test_up_in_the_foreground_runs_beside_another_stack_restarts_what_dies_and_stops_it_all(

@@ -237,6 +237,7 @@ async def test_an_invite_makes_no_guardian_of_whoever_has_the_guardians_revoked_
     ]
 
 
+@pytest.mark.slow
 async def test_a_flood_of_strangers_or_held_messages_stops_at_the_limit(client):
     answers = await asyncio.gather(*(write(client, f"stranger-{each}", "Hello") for each in range(101)))
     assert Counter(each.reason for each in answers) == {"access_requested": 100, "too_many_requests": 1}

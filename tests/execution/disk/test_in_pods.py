@@ -25,7 +25,7 @@ from tests.support.tenants import delete_tenant
 from tests.support.user_data import data_of, erase_user, exported
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 PASSWORD, OLD_TENANT = "the remote's password", "before-the-move"
 SKILL = "---\nname: tea\ndescription: Brews tea.\n---\nBoil water."
 

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from retinue.api.execution.v1.workspaces_pb2 import RestoreWorkspaceRequest
 from retinue.core.breaker import OPENS_AT
 from retinue.core.errors import FailedPrecondition
@@ -11,6 +13,7 @@ from tests.support.models import said, shell
 from tests.support.waiting import until
 
 
+@pytest.mark.slow
 async def test_failures_open_the_breaker_of_one_workspace_and_its_commits_follow_a_repair(client, model):
     model.each_turn(lambda seen: shell(said(seen)), "Done.")
     (session, workspace), (other_session, other) = [await session_in_workspace(client) for _ in range(2)]

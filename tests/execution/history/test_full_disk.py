@@ -12,6 +12,7 @@ from tests.support.journals import outcome, session_in_workspace
 from tests.support.models import shell
 
 
+@pytest.mark.slow
 async def test_each_turn_gets_its_own_commit_after_a_full_disk(client, model):
     session, workspace = await session_in_workspace(client)
 

@@ -26,7 +26,7 @@ from tests.support.process_pods import PodsStack
 from tests.support.servers import free_ports, running
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 HELD = "echo ran >> count; echo before; echo $$ > pid; until [ -e go ]; do sleep 0.05; done; echo after"
 SERVER = [sys.executable, str(Path(__file__).parents[1] / "extensions" / "server.py")]
 

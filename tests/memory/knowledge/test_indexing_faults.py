@@ -6,7 +6,7 @@ from tests.support.stack import LocalStack
 from tests.support.tenants import delete_tenant, rows_holding
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 MANY = "\n\n".join(f"# Part {number}\n\nThe code is c{number}x." for number in range(300))
 
 

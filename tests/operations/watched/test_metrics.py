@@ -21,7 +21,7 @@ from tests.support.servers import free_ports, program, running
 from tests.support.stack import ROOT
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 FILES = ROOT / "charts/retinue/files"

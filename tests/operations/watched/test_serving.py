@@ -15,7 +15,7 @@ from tests.support.journals import define
 from tests.support.models import Gate
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 async def test_the_command_line_and_the_gateway_keep_to_mutual_tls(stack, http):

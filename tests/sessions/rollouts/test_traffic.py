@@ -60,7 +60,7 @@ class TestShares:
     @pytest.mark.parametrize(
         ("count", "with_turns"),
         [
-            pytest.param(2000, 6, id="few-turns", marks=pytest.mark.slow),
+            pytest.param(2000, 6, id="few-turns", marks=[pytest.mark.slow, pytest.mark.long]),
             pytest.param(
                 2000,
                 2000,

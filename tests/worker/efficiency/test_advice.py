@@ -15,7 +15,7 @@ from tests.support.stack import LocalStack
 from tests.support.waiting import until
 from tests.worker.efficiency.rig import advising, events, read, session_with, with_plan
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 
 ROUTING = ["adaptive_routing"]
