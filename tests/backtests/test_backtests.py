@@ -66,13 +66,14 @@ async def test_a_rerun_has_the_date_and_the_files_of_its_turn(stack, client, mod
     assert "written" in (await outcome(client, session=session)).text
     Path(workspace.path, "a").write_text("today")
     model.script = lambda seen: (writing if said(seen) == "Write." else reading)(seen)
-    ((body,),) = stack.sql("SELECT body FROM sessions.records WHERE session = %s AND seq = 1", other)
+    # Only the first turn can be moved back without changing the order of the turns.
+    ((body,),) = stack.sql("SELECT body FROM sessions.records WHERE session = %s AND seq = 1", session)
     started = Record.FromString(body)
     started.time.FromDatetime(datetime(2020, 2, 3, 4, 5, tzinfo=UTC))
     stack.sql(
         "UPDATE sessions.records SET body = %s WHERE session = %s AND seq = 1",
         started.SerializeToString(),
-        other,
+        session,
     )
     before = [each.sha for each in await commits(client, workspace.id)]
 
