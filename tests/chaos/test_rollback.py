@@ -199,19 +199,19 @@ async def test_a_workflow_that_cannot_replay_is_replaced(stack, cluster, client,
     model.each_turn("Done.")
     temporal, runner = await stack.temporal(), UnsandboxedWorkflowRunner()
 
-    async def has_event(kind):
+    async def is_asleep():
         with suppress(RPCError):
             events = (await handle.fetch_history()).events
-            return any(each.HasField(f"{kind}_event_attributes") for each in events)
+            return any(each.HasField("timer_started_event_attributes") for each in events)
 
     cluster.kill("worker")
     answer = await client.ask("Go.")
     handle = temporal.get_workflow_handle(f"turn/{answer.session}/1")
     async with Worker(temporal, task_queue="retinue", workflows=[Foreign], workflow_runner=runner):
-        await until(lambda: has_event("timer_started"))
+        await until(is_asleep)
     await handle.signal("answered", "")
     if first_attempt == "timed-out":
-        # As a worker does that is too slow to report its failure. Those of later attempts are never reported.
+        # Take the task and never answer, like a slow worker. The history then names no cause of failure.
         poll, taken = PollWorkflowTaskQueueRequest(namespace="default", task_queue={"name": "retinue"}), ""
         while taken != handle.id:
             taken = (

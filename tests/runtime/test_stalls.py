@@ -40,6 +40,17 @@ def test_what_holds_a_workflow_up(described, stall):
     assert stall_of(DescribeWorkflowExecutionResponse(**described), NOW) == stall
 
 
+def event(kind, seconds, **attributes):
+    return HistoryEvent(event_time={"seconds": seconds}, **{f"{kind}_event_attributes": attributes})
+
+
+COMPLETED = event("workflow_task_completed", 2)
+CANNOT_REPLAY = {"cause": "WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR"}
+CODE_FAILS = {"cause": "WORKFLOW_TASK_FAILED_CAUSE_WORKFLOW_WORKER_UNHANDLED_FAILURE"}
+TIMED_OUT = event("workflow_task_timed_out", 5, timeout_type="TIMEOUT_TYPE_START_TO_CLOSE")
+UNCLAIMED = event("workflow_task_timed_out", 4, timeout_type="TIMEOUT_TYPE_SCHEDULE_TO_START")
+
+
 def test_only_a_fault_of_the_code_since_the_last_completed_task_is_a_failing_workflow():
     failed, other = (
         HistoryEvent(workflow_task_failed_event_attributes={"cause": f"WORKFLOW_TASK_FAILED_CAUSE_{cause}"})
@@ -50,17 +61,6 @@ def test_only_a_fault_of_the_code_since_the_last_completed_task_is_a_failing_wor
     assert has_failing_task(second, [TIMED_OUT, failed, completed])
     assert not has_failing_task(second, [TIMED_OUT, other, completed, failed])
     assert has_failing_task(fourth, [TIMED_OUT, completed])
-
-
-def event(kind, seconds, **attributes):
-    return HistoryEvent(event_time={"seconds": seconds}, **{f"{kind}_event_attributes": attributes})
-
-
-COMPLETED = event("workflow_task_completed", 2)
-CANNOT_REPLAY = {"cause": "WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR"}
-CODE_FAILS = {"cause": "WORKFLOW_TASK_FAILED_CAUSE_WORKFLOW_WORKER_UNHANDLED_FAILURE"}
-TIMED_OUT = event("workflow_task_timed_out", 5, timeout_type="TIMEOUT_TYPE_START_TO_CLOSE")
-UNCLAIMED = event("workflow_task_timed_out", 4, timeout_type="TIMEOUT_TYPE_SCHEDULE_TO_START")
 
 
 @pytest.mark.parametrize(
