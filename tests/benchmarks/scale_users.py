@@ -55,6 +55,8 @@ class UserSide:
         session = (await client.session(NAME, user=ORIGINAL)).id
         await timed_turn(client, session, "plain")
         await until(lambda: local.sql("SELECT 1 FROM memory.entries"))
+        # Copies of a session that is still to be distilled would each be distilled too.
+        await until(lambda: not local.sql("SELECT 1 FROM sessions.roots WHERE undistilled_turn IS NOT NULL"))
         await self.memory.tell(
             "Bo and I drink tea in Lisbon",
             claim("Drinks tea", "drink"),
