@@ -83,6 +83,7 @@ async def test_a_graph_is_run_and_its_run_is_drawn_after_it_has_changed(stack, t
     )
     drawn = stack.run("graphs", "show", "flow", "--session", "one", tenant=tenant).stdout
     assert 'n0["work<br>assistant<br>finished"]' in drawn
+    assert drawn.endswith("class n1 done\n")
     listed = json.loads(stack.run("sessions", "list", "--parent", "one", "--json", tenant=tenant).stdout)
     assert [each["errand"]["node"] for each in listed] == ["work"]
     assert "is an agent" in stack.run("graphs", "run", "assistant", "Go.", tenant=tenant).stderr

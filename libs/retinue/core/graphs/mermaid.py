@@ -13,14 +13,21 @@ from retinue.core.text import one_line
 from retinue.core.validation import json_values
 
 _SHAPES = {"agent": '["{}"]', "tool": '[["{}"]]', "question": '{{{{"{}"}}}}', "done": '(["{}"])'}
-_COLOURS = {"running": "#bfdbfe", "waiting": "#fde68a", "finished": "#bbf7d0", "failed": "#fecaca"}
+_COLOURS = {
+    "running": "#bfdbfe",
+    "waiting": "#fde68a",
+    "finished": "#bbf7d0",
+    "failed": "#fecaca",
+    "cancelled": "#d4d4d8",
+    "done": "#4ade80",
+}
 # Escape all but letters, digits, spaces, and `-` or `_` inside a word. Also escape the space in `direction
 # TB`, which Mermaid obeys even in quotes.
 _SPECIAL = re.compile(r"[^\w -]|(?<![^\W_])[_-]|[_-](?![^\W_])|(?<=direction) ")
 
 
-def draw(graph: Graph, progress: Mapping[str, ChildRun] | None = None) -> str:
-    """`progress` has the latest visit to each node that has been reached."""
+def draw(graph: Graph, progress: Mapping[str, ChildRun] | None = None, done_node: str = "") -> str:
+    """`progress` has the latest visit to each node that has been reached, and `done_node` ended the run."""
     progress = progress or {}
     ids = {node.name: f"n{position}" for position, node in enumerate(graph.nodes)}
     lines = [
@@ -31,8 +38,9 @@ def draw(graph: Graph, progress: Mapping[str, ChildRun] | None = None) -> str:
             for edge in graph.edges
         ),
     ]
+    states = {name: visit.state for name, visit in progress.items()} | {done_node: "done"}
     for state, colour in _COLOURS.items():
-        if members := [ids[name] for name, each in progress.items() if each.state == state and name in ids]:
+        if members := [ids[name] for name, each in states.items() if each == state and name in ids]:
             lines += [f"classDef {state} fill:{colour},color:#000", f"class {','.join(members)} {state}"]
     return "flowchart TD\n" + "".join(f"  {line}\n" for line in lines)
 

@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from retinue.api.common.v1.parts_pb2 import Usage
-from retinue.api.sessions.v1.journal_pb2 import TURN_STATUS_COMPLETED, Child, Record
+from retinue.api.sessions.v1.journal_pb2 import TURN_STATUS_CANCELLED, TURN_STATUS_COMPLETED, Child, Record
 from retinue.core.journal.records import ends_wait, kind_of
+
+Ending = Literal["finished", "failed", "cancelled"]
+_ENDINGS: dict[int, Ending] = {TURN_STATUS_COMPLETED: "finished", TURN_STATUS_CANCELLED: "cancelled"}
 
 
 @dataclass
@@ -14,11 +17,11 @@ class ChildRun:
     child: Child
     waits: list[Record] = field(default_factory=list)
     """Its open approvals and questions, and those of its own children."""
-    ending: Literal["finished", "failed"] | None = None
+    ending: Ending | None = None
     output: str = ""
 
     @property
-    def state(self) -> Literal["running", "waiting", "finished", "failed"]:
+    def state(self) -> Literal["running", "waiting"] | Ending:
         return self.ending or ("waiting" if self.waits else "running")
 
 
@@ -31,6 +34,8 @@ class ChildRuns:
 
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self._by_call: dict[tuple[int, int], ChildRun] = {}
+        self.done_node = ""
+        """The `done` node that a graph has reached."""
         for record in records:
             self.fold(record)
 
@@ -42,6 +47,9 @@ class ChildRuns:
         kind, call = kind_of(record), (record.step, record.position)
         if kind == "turn_started":
             self._by_call.clear()
+            self.done_node = ""
+        elif kind == "assistant_message":
+            self.done_node = record.assistant_message.done_node
         elif kind == "child_started":
             self._by_call.setdefault(call, ChildRun(record.child))
         elif child_run := self._by_call.get(call):
@@ -52,9 +60,7 @@ class ChildRuns:
                 child_run.output = record.tool_result.output.value
                 child_run.ending = child_run.ending or "failed"
             elif kind == "child_ended" and record.child == child_run.child:
-                child_run.ending = (
-                    "finished" if record.child_ended.status == TURN_STATUS_COMPLETED else "failed"
-                )
+                child_run.ending = _ENDINGS.get(record.child_ended.status, "failed")
                 return record.child_ended.usage
         return Usage()
 

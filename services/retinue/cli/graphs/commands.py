@@ -16,7 +16,7 @@ from retinue.core.errors import InvalidArgument, NotFound
 from retinue.core.text import well_formed
 
 if TYPE_CHECKING:
-    from retinue.core.journal.child_runs import ChildRun
+    from retinue.core.journal.child_runs import ChildRuns
 
 app = typer.Typer(name="graphs", help="Define, draw, edit and run graphs of agents.", no_args_is_help=True)
 app.command()(agents.apply)
@@ -45,13 +45,14 @@ def show(
 ) -> None:
     """Draw a graph as Mermaid."""
     from retinue.core.graphs.mermaid import draw
+    from retinue.core.journal.child_runs import ChildRuns
 
-    reference, progress = _run_in(session, name) if session else (name, {})
+    reference, progress = _run_in(session, name) if session else (name, ChildRuns())
     found = _graph(reference)
     if as_yaml:
         agents.print_yaml(found)
     else:
-        write(draw(found.graph, progress))
+        write(draw(found.graph, progress.by_node(), progress.done_node))
 
 
 @app.command()
@@ -121,12 +122,12 @@ def _graph(name: str) -> "agents_pb2.Agent":
     return found
 
 
-def _run_in(session: str, name: str) -> "tuple[str, dict[str, ChildRun]]":
-    """The graph revision that the session runs, and the latest visit to each node."""
+def _run_in(session: str, name: str) -> "tuple[str, ChildRuns]":
+    """The graph revision that the session runs, and the progress of its latest run."""
     from retinue.core.journal.child_runs import ChildRuns
 
     with connect() as client:
         found = client.sessions.GetSession(sessions_pb2.GetSessionRequest(session=session)).session
         if found.agent.partition("@")[0] != name.partition("@")[0]:
             raise InvalidArgument(f"the session {session} runs {found.agent}, and not {name}")
-        return found.agent, ChildRuns(client.records(found.id)).by_node()
+        return found.agent, ChildRuns(client.records(found.id))

@@ -24,7 +24,13 @@ _MARKS = {
     "in_progress": ("● ", "yellow", "bold"),
     "failed": ("✗ ", "red", ""),
 }
-_AS_ITEMS = {"running": "in_progress", "waiting": "in_progress", "finished": "done", "failed": "failed"}
+_AS_ITEMS = {
+    "running": "in_progress",
+    "waiting": "in_progress",
+    "finished": "done",
+    "failed": "failed",
+    "cancelled": "failed",
+}
 
 
 def title(current: OpenSession) -> Text:
