@@ -6,9 +6,10 @@ import pytest
 
 from retinue.api.execution.v1.execution_pb2 import ListToolNamesRequest
 from retinue.api.sessions.v1.agents_pb2 import Agent, CheckAgentRequest, GetAgentRequest
-from retinue.api.sessions.v1.sessions_pb2 import AnswerQuestionRequest
+from retinue.api.sessions.v1.definitions_pb2 import CheckDefinitionsRequest
+from retinue.api.sessions.v1.sessions_pb2 import AnswerQuestionRequest, CancelTurnRequest
 from retinue.core.definitions.team_tools import WORKER_TOOLS
-from retinue.core.errors import NotFound
+from retinue.core.errors import InvalidArgument, NotFound
 from retinue.worker.tools import own_tools
 from tests.support.journals import all_of, next_of, outcome
 from tests.support.teams import apply, session_of
@@ -40,6 +41,43 @@ async def test_a_broken_rule_invalid_json_and_a_bad_reference_do_not_hide_each_o
     assert not checked.yaml
     assert [each.path for each in (await check(client, [], [])).problems] == ["graph.nodes"]
     assert [each.path for each in (await check(client, [END], [], name="a\0")).problems] == ["name"]
+
+
+@pytest.mark.parametrize("padding", ["", "#" * 5000], ids=["checked in the server", "checked in a child"])
+async def test_in_yaml_a_broken_rule_hides_no_mistake_of_the_graph(client, padding):
+    text = """name: flow
+graph:
+  nodes:
+    - {name: a, question: ""}
+    - {name: b, agent: assistant, prompt: "{{inptu}}"}
+    - {name: end, done: true}
+  edges: [{from: a, to: b}, {from: b, to: end}]
+"""
+
+    async def problems(text):
+        request = CheckDefinitionsRequest(apply={"files": [{"name": "flow.yaml", "text": text + padding}]})
+        return [(each.line, each.path) for each in (await client.agents.CheckDefinitions(request)).problems]
+
+    assert await problems(text) == [(4, "graph.nodes[0].question"), (5, "graph.nodes[1].prompt")]
+    assert await problems(text.replace("inptu", "input")) == [(4, "graph.nodes[0].question")]
+    with pytest.raises(InvalidArgument, match="must not be empty"):
+        await apply(client, text.replace("inptu", "input") + padding)
+    with pytest.raises(NotFound):
+        await client.agents.GetAgent(GetAgentRequest(name="flow"))
+
+
+async def test_the_node_that_a_cancelled_run_was_at_is_drawn_as_cancelled(stack, tenant, client):
+    nodes, edges = [{"name": "a", "question": "Why?"}, END], [{"source": "a", "targets": ["end"]}]
+    await apply(client, (await check(client, nodes, edges)).yaml)
+    answer = await client.ask("Go.", session=await session_of(client, "flow"), interactive=True)
+    await next_of(answer, "question_asked")
+    await client.sessions.CancelTurn(CancelTurnRequest(session=answer.session))
+    await next_of(answer, "turn_ended")
+
+    show = ("graphs", "show", "flow", "--session", answer.session)
+    drawn = (await asyncio.to_thread(stack.run, *show, tenant=tenant)).stdout
+
+    assert drawn.endswith("class n0 cancelled\n")
 
 
 async def test_a_checked_graph_is_not_stored_and_its_run_names_the_done_node_that_it_reached(client):

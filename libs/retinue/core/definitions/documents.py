@@ -19,6 +19,8 @@ class Document:
     agent: Agent
     file: str = ""
     lines: dict[FieldPath, int] = field(default_factory=dict)
+    broken_rules: list[Flaw] = field(default_factory=list)
+    """The validation rules in the protos that it breaks."""
 
     def problem(self, flaw: Flaw) -> DefinitionProblem:
         problem = locate(flaw, self.agent.DESCRIPTOR, self.file, self.lines)

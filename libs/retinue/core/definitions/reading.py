@@ -72,8 +72,9 @@ def _read_into(
                 documents.append(document := Document(Agent(), file.name))
                 flaws = _flaws(document, value, file.attachments, budget)
                 if checks_rules and len(flaws) < MAX_PROBLEMS:
-                    flaws += [each for each in rule_flaws(document.agent) if _is_new(each, flaws, document)]
-                yield from map(document.problem, flaws)
+                    broken = (each for each in rule_flaws(document.agent) if _is_new(each, flaws, document))
+                    document.broken_rules = list(islice(broken, MAX_PROBLEMS))
+                yield from map(document.problem, flaws + document.broken_rules)
             if len(documents) == earlier:
                 raise YamlError(1, "the file holds no definition")
         except YamlError as error:

@@ -56,14 +56,12 @@ class AgentHandlers:
         return definitions_pb2.CheckDefinitionsResponse(problems=outcome.problems, changes=outcome.changes)
 
     async def CheckAgent(self, request: pb.CheckAgentRequest, caller: Caller) -> pb.CheckAgentResponse:
-        document = Document(request.agent)
         flaws, text = await read_message(caller.tenant, request.agent)
-        problems = list(map(document.problem, flaws))
-        if allows_more_checks(flaws):
-            outcome = await self._store(caller, caller.tenant, [document], {}, dry_run=True)
-            flawed = {each.path for each in problems}
-            problems += [each for each in outcome.problems if each.path not in flawed]
-        return pb.CheckAgentResponse(problems=problems[:MAX_PROBLEMS], yaml="" if problems else text)
+        document = Document(request.agent, broken_rules=flaws)
+        problems = await self._all_problems(
+            caller, caller.tenant, [document], [*map(document.problem, flaws)]
+        )
+        return pb.CheckAgentResponse(problems=problems, yaml="" if problems else text)
 
     async def GetAgent(self, request: pb.GetAgentRequest, caller: Caller) -> pb.GetAgentResponse:
         async with self._database.connection() as connection:
@@ -102,8 +100,25 @@ class AgentHandlers:
         owner = owner_for(caller, request.installation_wide)
         documents, problems = await read_files(caller.tenant, request)
         if problems:
-            return ApplyResult(problems=problems)
+            draft = options.get("draft", False)
+            return ApplyResult(problems=await self._all_problems(caller, owner, documents, problems, draft))
         return await self._store(caller, owner, documents, request.base_revisions, **options)
+
+    async def _all_problems(
+        self,
+        caller: Caller,
+        owner: str,
+        documents: Sequence[Document],
+        found: list[definitions_pb2.DefinitionProblem],
+        draft: bool = False,
+    ) -> list[definitions_pb2.DefinitionProblem]:
+        """The problems that reading found, and those that a dry run finds in other fields."""
+        if not allows_more_checks(documents, found):
+            return found
+        outcome = await self._store(caller, owner, documents, {}, draft=draft, dry_run=True)
+        flawed = {(each.definition, each.path) for each in found}
+        others = [each for each in outcome.problems if (each.definition, each.path) not in flawed]
+        return (found + others)[:MAX_PROBLEMS]
 
     async def _store(
         self,

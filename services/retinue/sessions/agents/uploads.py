@@ -41,14 +41,15 @@ async def read_message(tenant: str, agent: Agent) -> tuple[list[Flaw], str]:
     return await run_limited(tenant, _flaws_and_yaml, agent, is_quick=is_quick, base_seconds=CHECK_SECONDS)
 
 
-def allows_more_checks(flaws: Sequence[Flaw]) -> bool:
-    """The later checks need a name and lists of a proper length, but not flawless nodes and edges."""
+def allows_more_checks(documents: Sequence[Document], problems: Sequence[DefinitionProblem]) -> bool:
+    """The later checks need readable fields, a name and bounded lists, but not flawless nodes and edges."""
+    flaws = [flaw for each in documents for flaw in each.broken_rules]
     for flaw in flaws:
         match flaw.path:
             case ("description",) | ("graph", "max_node_visits") | ("graph", "nodes" | "edges", int(), *_):
                 continue
         return False
-    return len(flaws) < MAX_PROBLEMS
+    return len(flaws) == len(problems) < MAX_PROBLEMS
 
 
 def _flaws_and_yaml(agent: Agent) -> tuple[list[Flaw], str]:
