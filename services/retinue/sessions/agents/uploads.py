@@ -49,6 +49,7 @@ def allows_more_checks(documents: Sequence[Document], problems: Sequence[Definit
             case ("description",) | ("graph", "max_node_visits") | ("graph", "nodes" | "edges", int(), *_):
                 continue
         return False
+    # A problem that is not a broken rule means that a file or a field could not be read.
     return len(flaws) == len(problems) < MAX_PROBLEMS
 
 
